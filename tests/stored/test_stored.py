@@ -23,8 +23,9 @@ def test_it_opens(stored):
     result = niic.load(stored / "results", burn=0)
     assert (result.status, result.names) == (expected["status"], ["a", "b", "noise"])
     assert len(result.samples) == expected["draws"]
-    assert result.samples.mean(0) == pytest.approx(expected["means"], rel=1e-12)
-    assert "noise" in str(result)
+    if expected["draws"]:
+        assert result.samples.mean(0) == pytest.approx(expected["means"], rel=1e-12)
+    assert ("noise" if expected["draws"] else "no draws") in str(result)
 
 
 @every_folder
