@@ -12,9 +12,9 @@ import numpy as np
 import problems
 
 from niic import kepler
-from niic.kernel.jit import compiled
-from niic.kernel.native import call_model
-from niic.target.load import from_functions
+from niic.compile.jit import compiled
+from niic.compile.primitives import call_model
+from niic.model.load import from_functions
 
 PRIORS = {"a": (1, 5), "b": (1, 5), "d": (1, 3)}
 THETA = np.array([3.5, 4.0, 2.0])

@@ -18,7 +18,7 @@ import numpy as np
 import problems
 
 import niic
-from niic.target.load import from_functions
+from niic.model.load import from_functions
 
 QUICK = ["k2-24", "eprv3-1-0", "kidscore_momiq", "BoxBOD"]
 
@@ -61,7 +61,7 @@ def run_dynesty(problem, function, label, seeds):
     """Run dynesty's static sampler with its defaults, on one core, on the likelihood as niic compiles it."""
     import dynesty
 
-    from niic.target.callbacks import PROTOTYPE
+    from niic.model.callbacks import PROTOTYPE
 
     model = from_functions(function, problem.arguments["priors"], problem.arguments["data"])
     call, point, value = PROTOTYPE(model.likelihood), np.empty(len(model.priors.names)), np.empty(1)

@@ -16,11 +16,11 @@ import numpy as np
 
 import niic
 from niic.inputs import data, ini
+from niic.model import load
 from niic.quadrature.evaluate import evaluate
-from niic.results import text
+from niic.results import report
 from niic.results.grid import GridResult
-from niic.storage.text import chunks
-from niic.target import load
+from niic.storage.printf import chunks
 
 LINE_FIT = Path(__file__).parents[1] / "examples" / "line_fit" / "input.ini"
 
@@ -95,7 +95,7 @@ def main() -> None:
                 folder = Path(name)
                 make_folder(folder, size * 1e9, *shape)
                 start = clock()
-                text.short(niic.load(folder))
+                report.short(niic.load(folder))
                 closing = f"{1000 * (clock() - start):.0f} ms"
                 timed = [*measure("summary", folder, options.clock), *measure("plot", folder, options.clock)]
                 rows.append([f"{size:g} GB", *map(str, shape), closing, *timed])
@@ -110,7 +110,7 @@ def main() -> None:
         "plot",
         "memory",
     ]
-    print("\n".join(text.table(header, rows)))
+    print("\n".join(report.table(header, rows)))
 
 
 if __name__ == "__main__":

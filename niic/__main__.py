@@ -1,3 +1,3 @@
-from niic.cli import main
+from niic.cli.main import main
 
 main()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from niic.results.progress import Display
 from niic.results.result import Result
-from niic.runs import conduct, job
+from niic.runs import driver, job
 from niic.runs.completed import Completed
 from niic.runs.launch import shared, together
 
@@ -46,7 +46,7 @@ def sample(
     Ctrl-C stops the run and returns the draws so far.
     """
     model = (log_likelihood, priors, data, log_prior_factor, exchangeable, derived, derived_names, predict)
-    options = conduct.Options(threads, resume, overwrite)
+    options = driver.Options(threads, resume, overwrite)
     return _perform(lambda: job.from_functions(keys, *model), options, progress)
 
 
@@ -72,7 +72,7 @@ def run(
 
     renamed = {"init_rand_seed" if key == "seed" else key: value for key, value in keys.items()}
     overrides = [f"{key}={spelt(value)}" for key, value in renamed.items() if value is not None]
-    options = conduct.Options(threads, resume, overwrite)
+    options = driver.Options(threads, resume, overwrite)
     return _perform(lambda: job.from_ini(Path(path), overrides), options, progress)
 
 
@@ -103,10 +103,10 @@ def evaluate_grid(inputs: job.Job, points: int | None, threads: int | None) -> "
     return GridResult(evaluate(inputs.load(Display(False).note), points, threads))
 
 
-def _perform(make_job: Callable[[], job.Job], options: conduct.Options, progress: bool | None) -> Result:
+def _perform(make_job: Callable[[], job.Job], options: driver.Options, progress: bool | None) -> Result:
     def lead(ranks: "Leader | None") -> Completed:
         display = Display(progress is not False, 0.0 if progress else QUIET_SECONDS, plain=ranks is not None)
-        return conduct.lead(make_job(), options, display, ranks)
+        return driver.lead(make_job(), options, display, ranks)
 
     done = together(make_job, lead)
     if done.error:

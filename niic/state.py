@@ -155,6 +155,21 @@ class Failure(NamedTuple):
     theta: Vector
 
 
+class Points(NamedTuple):
+    """Points at which an algorithm wants the model's values. Any worker may take any of them."""
+
+    coordinates: Matrix  # (n, n_free)
+    factor_only: bool = False  # take log_prior_factor for the likelihood, in order to normalise it
+
+
+class Values(NamedTuple):
+    """The model's values at some `Points`, in their order. They never depend on who computed them."""
+
+    rows: Matrix  # columns LOG_LIKELIHOOD (NaN where the model gave it), LOG_PRIOR with its factor, any blobs
+    calls: int  # of the likelihood; a point that the prior rules out needs none
+    failure: Failure | None  # at the first point that failed, whose row is `rung`; the rows are then void
+
+
 class Leg(NamedTuple):
     """What came of one leg, for one worker's rungs or, once joined, for all."""
 

@@ -8,22 +8,21 @@ import pytest
 PACKAGE = Path(__file__).parents[1] / "niic"
 ANYWHERE = {"state", "errors", "limits", "version"}
 MAY_IMPORT = {
-    "__main__": "cli",
     "__init__": "api parallel priors results",
-    "cli": "commands parallel results runs",
-    "commands": "api inputs results runs storage target",
     "api": "parallel quadrature results runs",
-    "runs": "algorithms inputs kernel parallel results schedule storage target",
-    "schedule": "algorithms kernel parallel storage",
-    "quadrature": "kernel parallel stats target",
-    "results": "stats storage",
-    "algorithms": "inputs kernel priors stats",
-    "target": "inputs kernel priors",
-    "storage": "inputs kernel",
-    "priors": "kernel tabulate",
+    "__main__": "cli",
+    "model": "compile inputs priors",
+    "plots": "results stats storage",
+    "kernel": "compile priors",
     "parallel": "kernel",
-    "tabulate": "kernel",
-    "kepler": "kernel",
+    "storage": "compile inputs",
+    "cli": "api inputs model parallel plots results runs storage",
+    "results": "plots stats storage",
+    "quadrature": "compile kernel model parallel stats",
+    "runs": "algorithms inputs kernel model parallel results storage",
+    "algorithms": "compile inputs kernel priors stats",
+    "compile": "model",
+    "priors": "compile",
 }
 
 

@@ -3,7 +3,7 @@ import pytest
 
 import niic
 from niic import kepler
-from niic.target.load import from_functions
+from niic.model.load import from_functions
 
 ECCENTRICITIES = [0.0, 1e-9, 0.1, 0.5, 0.9, 0.97, 0.99]
 SMALL = np.geomspace(1e-12, 1.0, 2001)

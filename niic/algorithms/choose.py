@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from niic.algorithms.base import Tuner
 from niic.inputs.settings import Settings
-from niic.priors import Priors
+from niic.priors.prior_set import Priors
 from niic.state import Target
 
 
@@ -19,9 +19,9 @@ def new_tuner(
 ) -> Tuner:
     settings.check_parameters(priors.names, priors.bounds)
     if settings.algorithm == "auto":
-        from niic.algorithms.auto import Auto
+        from niic.algorithms.auto.tuner import Auto
 
         return Auto(settings, priors, Target(likelihood, factor, data, priors.standard()), blocks, seed)
-    from niic.algorithms.classic import Classic
+    from niic.algorithms.classic.tuner import Classic
 
     return Classic(settings, priors, Target(likelihood, factor, data, priors.natural()), seed)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from niic.kernel.jit import inline
+from niic.compile.jit import inline
 
 
 @inline

@@ -5,10 +5,10 @@ import time
 
 import numpy as np
 
-from niic.kernel.jit import compiled, inline
-from niic.kernel.native import call_model
-from niic.kernel.prior import log_prior, quantile, to_theta
+from niic.compile.jit import compiled, inline
+from niic.compile.primitives import call_model
 from niic.kernel.rng import new_chains, uniform
+from niic.priors.density import log_prior, quantile, to_theta
 from niic.state import (
     CALLS,
     INFINITE,
@@ -23,10 +23,12 @@ from niic.state import (
     Chains,
     Failure,
     Matrix,
+    Points,
     Prior,
     Scratch,
     Stream,
     Target,
+    Values,
     Vector,
     new_scratch,
 )
@@ -61,6 +63,37 @@ def evaluate(target: Target, scratch: Scratch, tally: Vector, nan_at: Vector) ->
         prior += value
         address = 0
     return OK, prior, -math.inf
+
+
+@compiled
+def _fill_values(
+    target: Target, scratch: Scratch, points: Matrix, rows: Matrix, tally: Vector, nan_at: Vector
+) -> int:
+    """Return a status. The tally's STEPS count the points that are done."""
+    for row in range(len(points)):
+        for i in range(points.shape[1]):
+            scratch.proposal[i] = points[row, i]
+        nans = tally[NANS]
+        status, prior, likelihood = evaluate(target, scratch, tally, nan_at)
+        if status != OK:
+            return status
+        rows[row, LOG_PRIOR] = prior
+        rows[row, LOG_LIKELIHOOD] = likelihood if tally[NANS] == nans else math.nan
+        tally[STEPS] += 1.0
+    return OK
+
+
+def values_at(target: Target, points: Points) -> Values:
+    """Evaluate the model at each point in turn, without leaving compiled code."""
+    if points.factor_only:
+        target = target._replace(likelihood=target.factor, factor=0)
+    coordinates, scratch = np.ascontiguousarray(points.coordinates), new_scratch(target.prior, None)
+    rows, tally = np.empty((len(coordinates), 2)), np.zeros(N_TALLIES)
+    status = _fill_values(target, scratch, coordinates, rows, tally, np.zeros(coordinates.shape[1]))
+    failure = None
+    if status != OK:
+        failure = Failure(status, int(tally[STEPS]), thetas(target.prior, scratch.proposal[None])[0])
+    return Values(rows, int(tally[CALLS]), failure)
 
 
 @inline

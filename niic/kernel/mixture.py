@@ -11,9 +11,9 @@ import math
 
 import numpy as np
 
-from niic.kernel.jit import compiled, inline
-from niic.kernel.prior import log_prior
+from niic.compile.jit import compiled, inline
 from niic.kernel.rng import normal, uniform
+from niic.priors.density import log_prior
 from niic.state import Components, Indices, Matrix, Moves, Prior, Scratch, Stream, Vector, new_scratch
 
 NEAREST = 1e-300  # to a bound, so that the log odds are finite

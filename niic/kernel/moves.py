@@ -3,12 +3,12 @@
 import math
 from typing import NamedTuple
 
+from niic.compile.jit import inline
 from niic.kernel.bounds import reflect, wrap
-from niic.kernel.climb import climb
-from niic.kernel.jit import inline
 from niic.kernel.mixture import CLAIM, DISTANCE, fold, scatter, spread, turn, unfold, weigh
-from niic.kernel.prior import log_prior_of, quantile
 from niic.kernel.rng import below, normal, uniform
+from niic.kernel.robust_adaptive import climb
+from niic.priors.density import log_prior_of, quantile
 from niic.state import (
     BRIDGE_BACK,
     BRIDGE_THERE,

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from niic.kernel.jit import inline
+from niic.compile.jit import inline
 from niic.state import Chains, Matrix, Stream, Vector
 
 LAYERS = 256

@@ -2,7 +2,7 @@
 
 import math
 
-from niic.kernel.jit import inline
+from niic.compile.jit import inline
 from niic.kernel.rng import below, uniform
 from niic.state import (
     ANY_PAIR,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 from niic.errors import NiicError
-from niic.kernel.stack import join, run_leg
+from niic.kernel.loop import join, run_leg
 from niic.state import Failure, Leg, Link, Matrix, Stack, Target
 
 Explain = Callable[[Failure], NiicError]

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from niic.errors import InputError, MachineError, NiicError
-from niic.kernel import meet
-from niic.kernel.stack import shares
-from niic.parallel import libraries
+from niic.kernel import barrier
+from niic.kernel.loop import shares
+from niic.parallel import blas_threads
 from niic.parallel.base import Explain, Order, Outcome, combine, work
 from niic.parallel.mpi import World
 from niic.parallel.signals import Signals
@@ -60,7 +60,7 @@ class Leader:
         self.target, self.explain = target, explain
         self._roll_call()
         self.world.send(Begin(target.prior, theta), self._followers)
-        with libraries.sharing(int(self.world.cores)):
+        with blas_threads.sharing(int(self.world.cores)):
             with _or_abort(self.world):
                 mine, again = _value(target, theta), _value(target, theta)
                 theirs = self.world.collect(self._followers)
@@ -80,7 +80,7 @@ class Leader:
         self._worked = max(self._worked, len(share.parts))
         with _or_abort(world):
             if _fits(world, share):
-                meet.clear(np.frombuffer(world.board), crowded=world.cores < 1)
+                barrier.clear(np.frombuffer(world.board), crowded=world.cores < 1)
             world.send(share, busy)
             return combine([_work(world, self.target, self.explain, share), *world.collect(busy)])
 
@@ -121,7 +121,7 @@ def follow(world: World, load: Callable[[], Loaded]) -> Ending:
             answer: object
             if isinstance(message, Begin):
                 target = Target(*loaded.addresses, message.prior)
-                limits.enter_context(libraries.sharing(int(world.cores)))
+                limits.enter_context(blas_threads.sharing(int(world.cores)))
                 answer = _value(target, message.theta)
             elif isinstance(message, Share):
                 answer = _work(world, target, loaded.explain, message)._replace(signal=signals.received)
@@ -132,7 +132,7 @@ def follow(world: World, load: Callable[[], Loaded]) -> Ending:
 
 
 def _fits(world: World, share: Share) -> bool:
-    return 8 * meet.board_size(share.order.stack) <= len(world.board)
+    return 8 * barrier.board_size(share.order.stack) <= len(world.board)
 
 
 def _work(world: World, target: Target, explain: Explain, share: Share) -> Outcome:
@@ -140,8 +140,8 @@ def _work(world: World, target: Target, explain: Explain, share: Share) -> Outco
     first, last = parts[world.rank]
     link = Link(first, last, world.rank, len(parts), np.frombuffer(world.board), 0)
     if not _fits(world, share):
-        link = link._replace(board=np.zeros(meet.board_size(order.stack)))
-        gather = world.gatherer(meet.board_rows(order.stack, link), parts)
+        link = link._replace(board=np.zeros(barrier.board_size(order.stack)))
+        gather = world.gatherer(barrier.board_rows(order.stack, link), parts)
 
         @GATHER
         def callback() -> int:

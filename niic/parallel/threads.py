@@ -8,11 +8,11 @@ from queue import SimpleQueue
 
 import numpy as np
 
-from niic.kernel import meet
-from niic.kernel.stack import alone, shares
-from niic.parallel import launcher, libraries
+from niic.kernel import barrier
+from niic.kernel.loop import alone, shares
+from niic.parallel import blas_threads, launcher
 from niic.parallel.base import Explain, Order, Outcome, combine, work
-from niic.parallel.headcount import Headcount
+from niic.parallel.thread_count import Headcount
 from niic.state import CALLS, Link, Target
 
 
@@ -30,7 +30,7 @@ class Threads:
 
     def __enter__(self) -> "Threads":
         if self.size > 1:
-            self._limits.enter_context(libraries.sharing(self._cores // self.size))
+            self._limits.enter_context(blas_threads.sharing(self._cores // self.size))
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -61,8 +61,8 @@ class Threads:
         if threads == 1:
             return work(self.target, self.explain, order, alone(order.stack))
         parts = shares(order.stack, threads)
-        board = np.empty(meet.board_size(order.stack))
-        meet.clear(board, crowded=len(parts) > self._cores)
+        board = np.empty(barrier.board_size(order.stack))
+        barrier.clear(board, crowded=len(parts) > self._cores)
         links = [Link(*part, worker, len(parts), board, 0) for worker, part in enumerate(parts)]
         while len(self._helpers) < len(links) - 1:
             inbox: SimpleQueue = SimpleQueue()
@@ -74,7 +74,7 @@ class Threads:
                 inbox.put((order, link))
             outcomes = {0: work(self.target, self.explain, order, links[0])}
         except BaseException:
-            meet.withdraw(board)
+            barrier.withdraw(board)
             raise
         for _ in links[1:]:
             worker, outcome = self._done.get()
@@ -88,5 +88,5 @@ class Threads:
             try:
                 self._done.put((link.worker, work(self.target, self.explain, order, link)))
             except BaseException as error:
-                meet.withdraw(link.board)
+                barrier.withdraw(link.board)
                 self._done.put((link.worker, error))

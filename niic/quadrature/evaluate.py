@@ -16,7 +16,7 @@ from niic.state import Matrix, Prior, Target, Vector
 from niic.stats.cells import Cells, Survey
 
 if TYPE_CHECKING:
-    from niic.target.model import Model
+    from niic.model.model import Model
 
 POINTS = {1: 10_000, 2: 500, 3: 100}  # along each axis, by the number of free parameters
 FEWEST_POINTS = 5

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from niic.compile.jit import compiled
 from niic.kernel.evaluate import evaluate, thetas
-from niic.kernel.jit import compiled
 from niic.state import CALLS, N_TALLIES, NANS, OK, Failure, Matrix, Scratch, Target, Vector, new_scratch
 
 if TYPE_CHECKING:
-    from niic.target.model import Model
+    from niic.model.model import Model
 
 # Python takes over this often, and so can notice Ctrl-C.
 TASK_SECONDS = 0.05

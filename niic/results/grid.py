@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from niic.results import text
+from niic.results import report
 from niic.results.summary import QUANTILES, UNKNOWN, constant, nan_note, plain
 from niic.state import Matrix, Vector
 from niic.stats import cells
@@ -106,17 +106,17 @@ class GridResult:
         return dict(plain(summary))
 
     def __repr__(self) -> str:
-        return text.grid(self)
+        return report.grid(self)
 
     def plot_joint(self) -> "Figure":
         """Draw the joint density of each pair of parameters, whole and zoomed."""
-        from niic.results.figures import grid
+        from niic.plots import grid
 
         return grid.joint(self)
 
     def plot_marginals(self) -> "Figure":
         """Draw each parameter's density and distribution function."""
-        from niic.results.figures import grid
+        from niic.plots import grid
 
         return grid.marginals(self)
 

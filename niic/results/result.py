@@ -11,9 +11,9 @@ import numpy as np
 
 from niic.errors import InputError
 from niic.results import extras as stored
+from niic.results import report
 from niic.results import selection as rows
 from niic.results import source as sources
-from niic.results import text
 from niic.results.selection import Draws, Selection
 from niic.results.source import Extras, History, Source
 from niic.results.summary import summarise
@@ -110,10 +110,10 @@ class Result:
         return copy.deepcopy(self._summary)
 
     def __str__(self) -> str:
-        return text.full(self)
+        return report.full(self)
 
     def __repr__(self) -> str:
-        return text.short(self)
+        return report.short(self)
 
     def plot_corner(
         self,
@@ -127,7 +127,7 @@ class Result:
         `labels`, which may hold mathtext, and `truths` go by name, or in the order of the names.
         `options`, such as `bins`, `levels` and `color`, go to corner.hist2d.
         """
-        from niic.results.figures import posterior
+        from niic.plots import posterior
 
         def by_name(values: Any) -> dict[str, Any]:
             if isinstance(values, Mapping):
@@ -138,30 +138,30 @@ class Result:
 
     def plot_trace(self, names: Sequence[str] | None = None) -> "Figure":
         """Draw the β = 1 chains against the iteration, with the discarded part shaded."""
-        from niic.results.figures import chains
+        from niic.plots import chains
 
         return chains.trace(self, names)
 
     def plot_autocorrelation(self, names: Sequence[str] | None = None) -> "Figure":
-        from niic.results.figures import chains
+        from niic.plots import chains
 
         return chains.autocorrelations(self, names)
 
     def plot_lag(self, names: Sequence[str] | None = None, lag: int = 1) -> "Figure":
         """Draw each draw against the one `lag` saved draws later."""
-        from niic.results.figures import chains
+        from niic.plots import chains
 
         return chains.lags(self, names, lag)
 
     def plot_tuning(self) -> "Figure":
         """Draw the ladder, the swap rates and the proposal widths over the run."""
-        from niic.results.figures import tuning
+        from niic.plots import tuning
 
         return tuning.history(self)
 
     def plot_predict(self) -> "Figure":
         """Draw the model's `predict` at posterior draws, over the data."""
-        from niic.results.figures import posterior
+        from niic.plots import posterior
 
         return posterior.predictions(self)
 

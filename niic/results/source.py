@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from niic.errors import InputError
-from niic.results import foreign
+from niic.results import nii_c
 from niic.state import Matrix
 from niic.stats.labels import Period
 from niic.storage import layout
@@ -71,8 +71,8 @@ def from_folder(folder: Path) -> Source:
         problem = "is not a folder" if folder.exists() else "does not exist"
         raise InputError(f"{folder} {problem}. Give the folder that a run wrote, its results_dir.")
     if not (folder / layout.RECORD).exists():
-        record, chains, others, history = foreign.read(folder, _history(folder))
-        hot = partial(foreign.last_run, others, len(record["names"]) + 3)
+        record, chains, others, history = nii_c.read(folder, _history(folder))
+        hot = partial(nii_c.last_run, others, len(record["names"]) + 3)
         return Source(record, chains, hot, partial(dict, history), {})
     record = _record(folder / layout.RECORD)
     if record["status"] == "running" and not is_live(folder):

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from niic.inputs import data, ini
 from niic.inputs.settings import Settings
+from niic.model import load
 from niic.storage import layout
-from niic.target import load
 from niic.version import __version__
 
 if TYPE_CHECKING:
-    from niic.target.load import Model
+    from niic.model.load import Model
 
 Say = Callable[[str], None]
 

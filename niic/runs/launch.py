@@ -18,11 +18,11 @@ def from_leader(make: Callable[[], T]) -> T:
     if launched is None:
         return make()
 
-    from niic.parallel import libraries, mpi
+    from niic.parallel import blas_threads, mpi
 
     # MPI starts before any slow import, because the ranks spin there until the last one has come.
     world = mpi.world(launched)
-    libraries.import_numpy_idle()
+    blas_threads.import_numpy_idle()
     if world.rank:
         return world.receive(0)  # type: ignore[no-any-return]
     value = make()

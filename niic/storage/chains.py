@@ -4,7 +4,7 @@ import struct
 from typing import NamedTuple
 
 from niic.state import Matrix
-from niic.storage import files, text
+from niic.storage import files, printf
 
 NPY_HEADER = 128
 
@@ -31,7 +31,7 @@ class ChainFiles(NamedTuple):
             if self.npy:
                 file.write(rows.data)
             else:
-                file.writelines(text.chunks(rows))
+                file.writelines(printf.chunks(rows))
             end = file.tell()
             if self.npy:
                 file.seek(0)

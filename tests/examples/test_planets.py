@@ -13,7 +13,7 @@ from scipy.stats import norm
 
 from niic.errors import ModelError
 from niic.inputs import data, ini
-from niic.target.load import from_files
+from niic.model.load import from_files
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from niic.errors import InputError
 from niic.inputs import ini as inis
 from niic.limits import MAX_INI_BYTES
-from niic.priors import Priors
+from niic.priors.prior_set import Priors
 
 CLEAN = """\
 N_iter: 1000000

@@ -13,11 +13,11 @@ import pytest
 from scipy import special, stats
 
 from niic import state
-from niic.algorithms.gaussians import Cloud, refine
-from niic.kernel.jit import compiled
+from niic.algorithms.auto.gaussians import Cloud, refine
+from niic.compile.jit import compiled
 from niic.kernel.moves import mirror, propose
 from niic.kernel.rng import new_streams
-from niic.priors import Normal, Priors, Uniform
+from niic.priors.prior_set import Normal, Priors, Uniform
 from niic.stats.labels import sort_blocks
 
 ANGLE = Uniform(0, 1, periodic=True)

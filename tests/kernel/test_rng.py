@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from niic.compile.jit import compiled
 from niic.kernel.bounds import reflect, wrap
-from niic.kernel.jit import compiled
 from niic.kernel.rng import TAIL, accepts, bits, new_streams, normal, uniform
 
 

@@ -9,7 +9,7 @@ import pytest
 import rig
 
 import niic
-from niic.parallel import launcher, libraries
+from niic.parallel import blas_threads, launcher
 
 pytestmark = pytest.mark.mpi
 
@@ -164,7 +164,7 @@ json.dump([before, seen[-12], counts()], open(f"{niic.rank()}.json", "w"))
 
 @pytest.mark.parametrize("chosen", [None, 2])
 def test_library_threads_keep_to_each_ranks_share_unless_the_user_chose(project, chosen):
-    env = dict.fromkeys(libraries.VARIABLES) | {"OMP_NUM_THREADS": chosen}
+    env = dict.fromkeys(blas_threads.VARIABLES) | {"OMP_NUM_THREADS": chosen}
     # Four ranks of two spinning threads are as slow as this guards against, so they get a small matrix.
     done = script(project, 4, THREADS.replace("300", "30") if chosen else THREADS, env)
     assert done.returncode == 0, done.stderr

@@ -4,7 +4,7 @@ import rig
 
 import niic
 from niic.parallel import base, launcher
-from niic.parallel.headcount import Headcount
+from niic.parallel.thread_count import Headcount
 
 
 @pytest.mark.parametrize("chain_format", ["text", "npy"])

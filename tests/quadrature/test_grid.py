@@ -10,10 +10,10 @@ from scipy import stats
 
 import niic
 from niic.inputs import data, ini
+from niic.model import load
+from niic.plots import save
 from niic.quadrature.evaluate import evaluate
-from niic.results import plots
 from niic.results.grid import GridResult
-from niic.target import load
 
 LINE_FIT = Path(__file__).parents[2] / "examples" / "line_fit"
 MEANS, SDS = np.array([3.17754, 0.54827]), np.array([0.17322, 0.02839])
@@ -131,7 +131,7 @@ def test_an_angle_on_the_seam():
 @pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
 @pytest.mark.parametrize("priors", [[(-9, 9), 0.0], [(-9, 9), (-9, 9), (0, 1)]], ids=["one", "three"])
 def test_figures_are_written(priors, tmp_path):
-    paths = plots.save_grid(grid(priors, points=20), tmp_path)
+    paths = save.save_grid(grid(priors, points=20), tmp_path)
     assert [path.read_bytes()[:4] for path in paths] == [b"\x89PNG"] * 2
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from niic.errors import InputError
-from niic.results import text
+from niic.results import report
 from niic.results.compare import compare
 
 
@@ -38,7 +38,7 @@ def test_bayes_factors_and_probabilities_carry_their_errors():
 )
 def test_the_conclusion_is_no_stronger_than_the_errors_allow(lead, error, words):
     found = compare({"a": run(0.0, error), "b": run(lead, error)})
-    assert words in text.comparison(found) and found["best"] == (None if words == "do not" else "b")
+    assert words in report.comparison(found) and found["best"] == (None if words == "do not" else "b")
     json.dumps(found, allow_nan=False)
 
 
@@ -46,7 +46,7 @@ def test_an_unconverged_run_withholds_every_bayes_factor():
     found = compare({"a": run(0.0), "b": run(-30.0, reasons=["A mode may be missing."])})
     assert not found["reliable"] and found["best"] is None
     assert all(model["probability"] is model["log_bayes_factor"] is None for model in found["models"])
-    assert "NO COMPARISON" in text.comparison(found) and "b has not converged" in text.comparison(found)
+    assert "NO COMPARISON" in report.comparison(found) and "b has not converged" in report.comparison(found)
 
 
 def test_what_cannot_be_compared_is_refused():
@@ -63,4 +63,4 @@ def test_what_cannot_be_compared_is_refused():
 
 def test_data_that_differ_only_in_their_trappings_can_be_vouched_for():
     found = compare([run(0.0), run(9.0, hashes={"data": "other"})], same_data=True)
-    assert found["best"] == "model 2" and "data differ" in text.comparison(found)
+    assert found["best"] == "model 2" and "data differ" in report.comparison(found)

@@ -7,13 +7,13 @@ import pytest
 from scipy.signal import lfilter
 
 from niic.errors import InputError
-from niic.results import extras, selection, text
+from niic.results import extras, report, selection
 from niic.results.result import Result
 
 
 def reasons(result):
     assert not result.converged
-    assert "NOT CONVERGED" in text.full(result) and "NOT CONVERGED" in text.short(result)
+    assert "NOT CONVERGED" in report.full(result) and "NOT CONVERGED" in report.short(result)
     return " ".join(result.reasons)
 
 
@@ -34,8 +34,8 @@ def test_long_chains_are_thinned_evenly_and_it_says_so(tmp_path, monkeypatch):
     monkeypatch.setattr(selection, "STUDY", 50_000)
     (chain,) = made_up.gaussian(n=40_000)
     result = Result.from_folder(made_up.write(tmp_path, [chain]))
-    assert "4,000 evenly spaced draws" in text.short(result)
-    assert "10,000 evenly spaced draws" in text.full(result)
+    assert "4,000 evenly spaced draws" in report.short(result)
+    assert "10,000 evenly spaced draws" in report.full(result)
     assert result.summary()["parameters"]["x0"]["mean"] == pytest.approx(chain[::4, 0].mean())
     assert result.samples.shape == (40_000, 2)
 
@@ -47,7 +47,7 @@ def test_the_short_verdict_never_contradicts_the_full_one():
         result = made_up.in_memory(
             [made_up.rows(lfilter([1], [1, -c], rng.normal(size=51_000))[1000:, None])]
         )
-        short = text.short(result)
+        short = report.short(result)
         said.append("close" if "Too close" in short else "NOT CONVERGED" not in short)
         assert said[-1] in ("close", result.converged)
     assert set(said) == {False, "close", True}
@@ -219,7 +219,7 @@ def test_auto_shows_its_evidence_modes_and_nans():
         "x0 = 1.5",
         "Mind the gap.",
     ):
-        assert words in text.short(result) and words in text.full(result)
+        assert words in report.short(result) and words in report.full(result)
 
 
 def test_a_killed_run_is_read_as_far_as_every_chain_is_whole(tmp_path):
@@ -269,7 +269,7 @@ def test_derived_quantities_follow_the_burn_in_and_report_nans():
     ],
 )
 def test_numbers_are_rounded_to_their_precision(value, spread, written):
-    assert text.rounded(value, spread) == written
+    assert report.rounded(value, spread) == written
 
 
 @pytest.mark.parametrize(

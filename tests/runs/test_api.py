@@ -126,5 +126,5 @@ def test_a_wrong_argument_is_refused(keys, message):
 
 def test_every_public_name_resolves_and_importing_niic_is_light(tmp_path):
     assert all(getattr(niic, name) for name in niic.__all__) and callable(niic.grid)
-    code = "import sys, niic.cli; print('numpy' in sys.modules)"
+    code = "import sys, niic.cli.main; print('numpy' in sys.modules)"
     assert rig.finish(rig.start([sys.executable, "-c", code], tmp_path)).stdout == "False\n"

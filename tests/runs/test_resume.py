@@ -9,7 +9,7 @@ import pytest
 import rig
 
 import niic
-from niic.runs import job, opening
+from niic.runs import job, start
 from niic.storage import files
 from niic.storage.folder import Folder
 
@@ -57,7 +57,7 @@ def test_max_calls_stops_at_the_same_step_however_the_legs_are_cut(project, algo
     project.configure(algorithm, Max_calls=12_345)
     expected = unbroken(project)
     assert 12_345 - 200 < expected["report"]["likelihood_calls"] <= 12_345
-    monkeypatch.setattr("niic.schedule.LEG_SECONDS", 1e-9)
+    monkeypatch.setattr("niic.runs.loop.LEG_SECONDS", 1e-9)
     niic.run(project.ini)
     assert project.output() == expected
 
@@ -221,7 +221,7 @@ class Withdrawing:
 @pytest.mark.parametrize("count", range(6))
 def test_a_kill_while_draws_are_being_withdrawn(project, monkeypatch, chain_format, damaged, count):
     project.configure(Chain_Format=chain_format)
-    monkeypatch.setattr(opening, "new_tuner", lambda *args, real=opening.new_tuner: Withdrawing(real(*args)))
+    monkeypatch.setattr(start, "new_tuner", lambda *args, real=start.new_tuner: Withdrawing(real(*args)))
     expected = unbroken(project)
     assert niic.load(project.folder / "unbroken", burn=0).samples.shape == (1000, 3)
     for n_iter in (1500, 1800):

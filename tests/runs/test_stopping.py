@@ -105,7 +105,7 @@ def test_a_disk_too_full_even_for_a_checkpoint_keeps_the_one_before(project, mon
     def write(self, chain, rows, real=ChainFiles.write):
         real(self, chain, rows)
         patch.setattr("os.fsync", full)
-        patch.setattr("niic.storage.text.chunks", full)
+        patch.setattr("niic.storage.printf.chunks", full)
         return real(self, chain, rows)
 
     project.configure(algorithm)

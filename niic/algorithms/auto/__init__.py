@@ -1,0 +1,1 @@
+"""The self-tuning algorithm. docs/method.md explains it."""

@@ -1,0 +1,1 @@
+"""Nii-C's algorithm. docs/from-nii-c.md explains it."""

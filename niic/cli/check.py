@@ -1,0 +1,92 @@
+"""What `niic check` says: all that can be known of a run without sampling."""
+
+from niic.inputs.settings import Settings
+from niic.results.progress import duration
+from niic.runs import start
+from niic.runs.job import Job, Say
+from niic.storage import space
+from niic.storage.results_dir import Site
+
+KINDS = {"compiled": "compiled by numba", "python": "plain Python", "c": "compiled C"}
+STEP_SECONDS, PARAMETER_SECONDS = 2e-8, 1e-8  # the sampler's own work, roughly
+BYTE_SECONDS = 1e-9  # formatting and writing
+AUTO_CALLS = (5e4, 5e6)  # the usual span, from a few parameters and one mode to a blind search
+
+
+def describe(job: Job, say: Say) -> str:
+    settings = job.settings
+    model = job.load(say)
+    start.fresh(settings, model)
+    priors, n_parm = model.priors, len(model.priors.names)
+    assert settings.results_dir is not None
+    site = Site(settings.results_dir)
+    site.check_writable()
+    freed = sum((site.path / name).lstat().st_size for name in site.replaced([]))
+    space.check(settings, n_parm, site.nearest(), freed)
+
+    per_call = model.seconds_per_call + STEP_SECONDS + PARAMETER_SECONDS * n_parm
+    threads = (
+        "on threads or ranks" if model.thread_safe else "on one thread unless told otherwise, or on ranks"
+    )
+    old = "; it holds results, so the run needs --resume or --overwrite" * site.holds_results()
+    rows = [
+        ("Algorithm", _algorithm(settings)),
+        ("Data", _data(settings, job.shape)),
+        ("Parameters", f"{n_parm}, of which {int(priors.free.sum())} free"),
+        *[("", f"{each['name']}: {_prior(each)}") for each in priors.describe()],
+        ("Likelihood", f"{KINDS[model.kind]}, {_brief(model.seconds_per_call)} a call; it runs {threads}"),
+        *(_classic_cost if settings.algorithm == "classic" else _auto_cost)(settings, n_parm, per_call),
+        ("Results", f"{site.path}{old}"),
+    ]
+    return "\n".join(f"{label:<12}{value}" for label, value in rows) + "\nNo mistakes found."
+
+
+def _algorithm(s: Settings) -> str:
+    if s.algorithm == "auto":
+        return f"auto, until every parameter has {s.target_ess:,} effective draws and the checks pass"
+    saved = f"saved from step {s.i_save_begin:,}" + f", one step in {s.thin}" * (s.thin > 1)
+    return f"classic, {s.n_beta} chain{'s' * (s.n_beta > 1)} of {s.n_iter:,} steps, {saved}"
+
+
+def _data(settings: Settings, shape: tuple[int, ...]) -> str:
+    if not settings.data_file:
+        return "none"
+    return f"{settings.data_file}, {shape[0]:,} lines of {shape[1]} column{'s' * (shape[1] > 1)}"
+
+
+def _prior(prior: dict) -> str:
+    if prior["fixed"]:
+        return f"fixed at {prior['lower']:g}"
+    bounds = [
+        f"{word} {prior[key]:g}"
+        for word, key in (("from", "lower"), ("to", "upper"))
+        if prior[key] is not None
+    ]
+    return " ".join([prior["kind"], *bounds]) + ", periodic" * bool(prior["periodic"])
+
+
+def _classic_cost(settings: Settings, n_parm: int, per_call: float) -> list[tuple[str, str]]:
+    calls, size = space.steps(settings) * settings.n_beta, space.needed(settings, n_parm)
+    time = f"about {duration(calls * per_call + size * BYTE_SECONDS)} on one core for {calls:,} calls"
+    if space.steps(settings) < settings.n_iter:
+        time += ", where Max_calls stops it short of N_iter"
+    elif settings.n_begintune < min(settings.n_stoptune, settings.n_iter):
+        time += ", plus tuning trials"
+    return [("Time", time), ("Disk", f"about {space.in_words(size)}")]
+
+
+def _auto_cost(settings: Settings, n_parm: int, per_call: float) -> list[tuple[str, str]]:
+    low, high = (min(calls, settings.max_calls) for calls in AUTO_CALLS)
+    span = f"{duration(low * per_call)} to {duration(high * per_call)}"
+    size = 10 * settings.target_ess * (20.5 * n_parm + 28)
+    return [
+        ("Time", f"{span} on one core for the usual {low:,.0f} to {high:,.0f} calls; it stops by itself"),
+        ("Disk", f"of the order of {space.in_words(size)}"),
+    ]
+
+
+def _brief(seconds: float) -> str:
+    for size, unit in ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs")):
+        if seconds >= size:
+            return f"{seconds / size:.3g} {unit}"
+    return f"{seconds / 1e-9:.0f} ns"

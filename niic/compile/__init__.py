@@ -1,0 +1,1 @@
+"""From Python functions to machine code. Nothing else imports numba or llvmlite."""

@@ -1,0 +1,56 @@
+"""The decorators that mark compiled code. None of them imports numba."""
+
+import ctypes
+import functools
+from collections.abc import Callable, Hashable
+from typing import Any, ParamSpec, TypeVar
+
+from niic.compile import cache
+from niic.compile.abi import pack
+from niic.compile.fingerprint import fingerprint
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_RESULTS: dict[Any, Any] = {None: ctypes.c_int64, int: ctypes.c_int64, float: ctypes.c_double}
+
+
+def inline(function: Callable[P, R]) -> Callable[P, R]:
+    """Mark a small function to be folded into its compiled callers. Python can still call it."""
+    vars(function)["niic_inline"] = True
+    return function
+
+
+def primitive(function: Callable[P, R]) -> Callable[P, R]:
+    """Mark a function whose compiled body is the LLVM code of the same name in lowering.py."""
+    vars(function)["niic_primitive"] = function.__name__
+    return function
+
+
+def compiled(function: Callable[P, R]) -> Callable[P, R]:
+    """Make `function` run as machine code, without the GIL, when Python calls it.
+
+    The plain functions that it calls are compiled with it. It takes positional arrays, numbers, None and
+    tuples of them, returns an int, a float or None, and neither allocates nor checks bounds.
+    """
+    returns = function.__annotations__["return"]
+    prototype = ctypes.CFUNCTYPE(_RESULTS[returns], ctypes.c_char_p)
+
+    @functools.cache
+    def specialise(layout: Hashable) -> Any:
+        def build() -> cache.ObjectCode:
+            from niic.compile import lowering
+
+            return lowering.entry_point(function, layout, returns)
+
+        key = fingerprint((function, layout, str(returns)))
+        assert key.complete, f"{function.__name__} reaches a value that cannot be put in a cache key"
+        return prototype(cache.link(key, build).addresses["entry"])
+
+    @functools.wraps(function)
+    def call(*args: Any) -> Any:
+        image, layout = pack(args)
+        result = specialise(layout)(image)
+        return None if returns is None else result
+
+    return call  # type: ignore[return-value]

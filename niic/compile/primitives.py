@@ -1,0 +1,16 @@
+"""What compiled code needs and Python cannot say. The bodies are in lowering.py."""
+
+from niic.compile.jit import primitive
+from niic.state import Vector
+
+
+@primitive
+def call_model(address: int, theta: Vector, data: int, value: Vector) -> int:
+    """Call the callback at `address`, as `state.Target` describes it."""
+    raise NotImplementedError
+
+
+@primitive
+def call_plain(address: int) -> int:
+    """Call `int64 f(void)`."""
+    raise NotImplementedError

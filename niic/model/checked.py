@@ -1,0 +1,292 @@
+"""The fastest build of a user's function that gives the interpreter's values."""
+
+import ctypes
+import itertools
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from niic.compile.fingerprint import undecorated
+from niic.errors import InputError, ModelError
+from niic.model import errors, machine
+from niic.model.callbacks import Callback, Source, interpreted
+from niic.state import Matrix, Vector
+
+SWITCH = "NIIC_COMPILE"
+
+# Seconds that one comparison goes on taking new points. It always takes one where the model is finite.
+BUDGET = 0.005
+# Seconds after which one call in the interpreter is abandoned, and the strict build has to stand in for it.
+PATIENCE = 2.0
+
+Draws = Callable[[], Iterator[Vector]]
+Tolerance = Callable[[float], float]
+
+
+def _rounding(value: float) -> float:
+    # Far from the peak, an error of d sigma in each residual moves ln L by about d sqrt(2 |ln L|).
+    return 1e-6 * math.sqrt(1.0 + abs(value)) + 1e-12 * abs(value)
+
+
+def _harmless(value: float) -> float:
+    """What changes the density by under 1%. A finished run is not failed for less."""
+    return 0.01 + 1e-12 * abs(value)
+
+
+def meaning(value: float) -> float:
+    """The interpreter has its own order of sums, and keeps float32. Other differences are gross."""
+    return 0.01 + 1e-5 * abs(value)
+
+
+class _OnlyWhenCompiled(ModelError):
+    pass
+
+
+@dataclass
+class Routine:
+    """A function that the kernel can call, and the slower builds that vouch for it."""
+
+    name: str
+    names: Sequence[str]  # of the parameters
+    kind: str  # "compiled", "python" or "c"
+    callback: Callback
+    source: Source | None = None
+    strict: Callback | None = None  # compiled with every operation rounded as written
+    notes: list[str] = field(default_factory=list)
+    repeatable: bool = True
+    seconds: float = 0.0
+    too_slow_to_interpret: bool = False
+    audit: Callable[[Matrix], None] | None = None  # raises on a stray index in code that checks none
+
+    def value(self, theta: Vector, build: Callback | None = None) -> float:
+        """Return the value at theta, or raise the error that a run would stop with."""
+        value = (build or self.callback)(theta)
+        if value is None:
+            raise self.fault(theta)
+        if value == math.inf:
+            raise errors.infinite(self.name, errors.show_point(self.names, theta))
+        return value
+
+    def fault(self, theta: Vector) -> ModelError:
+        """Explain why the callback failed at theta. Machine code has no traceback, but a replay has."""
+        point = errors.show_point(self.names, theta)
+        error = self.callback.exception_at(theta)
+        if error is None and self.source is not None:
+            try:
+                with np.errstate(all="ignore"):
+                    self.source(theta)
+            except BaseException as replayed:
+                error = replayed
+        if error is not None:
+            return errors.raised(self.name, error, point)
+        if self.audit is not None:
+            try:
+                self.audit(theta[None])
+            except ModelError as stray:
+                return stray
+        if self.kind == "compiled":
+            advice = f'The interpreter does not fail there. Put {SWITCH} = "off" beside the function.'
+            return _OnlyWhenCompiled(f"The machine code of {self.name} failed at {point}. {advice}")
+        advice = "It called exit." if self.kind == "c" else "It does not fail there when called again."
+        return ModelError(f"{self.name} failed at {point}. {advice}")
+
+    def with_arguments(self, source: Source) -> Callback:
+        """Return the same build, for other values of the floats among its arguments."""
+        return machine.with_arguments(self.strict, source) if self.strict else interpreted(source)
+
+    def survey(self, draws: Draws, build: Callback | None = None) -> tuple[Matrix, Vector]:
+        """Evaluate the first points, and return those with their values, the highest first."""
+        points, values, finite = [], [], 0
+        start = time.perf_counter()
+        for theta in draws():
+            points.append(theta)
+            values.append(self.value(theta, build))
+            finite += math.isfinite(values[-1])
+            # A model may be finite on only a small part of the prior.
+            if finite == 32 or time.perf_counter() - start > (BUDGET if finite else 100 * BUDGET):
+                break
+        order = np.argsort(-np.array(values), kind="stable")
+        return np.reshape(points, (-1, len(self.names)))[order], np.array(values)[order]
+
+    def probe(self, theta: Vector) -> None:
+        """Time a call, and see whether the same point gives the same value."""
+        values, seconds = [], []
+        for _ in range(2):
+            start = time.perf_counter()
+            values.append(self.value(theta))
+            seconds.append(time.perf_counter() - start)
+        self.seconds = min(seconds)
+        if self.seconds < 1e-4:
+            self.seconds = self.callback.seconds(theta, 8)
+        if differ(values[0], values[1], lambda value: 1e-12 * abs(value)):
+            self.repeatable = False
+            self.notes.append(
+                f"{self.name} returned {values[0]!r} and then {values[1]!r} for the same point. A run cannot "
+                "be repeated, and is right only if the noise in L itself, not in ln L, averages to zero."
+            )
+
+    def recheck(self, thetas: Matrix) -> None:
+        """Compare the builds where it matters, at draws from the posterior."""
+        if self.audit is not None:
+            self.audit(thetas)
+        if self.strict is None or not self.repeatable or not len(thetas):
+            return
+        found = self._against_strict(thetas, _harmless)
+        mode = "strict" if found else "off"
+        found = found or self._against_interpreter(thetas)
+        if found:
+            raise ModelError(
+                f"The results cannot be trusted: {found}. "
+                f'Put {SWITCH} = "{mode}" beside the function and run again.'
+            )
+
+    def check_indices(self, thetas: Matrix) -> None:
+        """Interpret the source, looking only for an index out of range."""
+        for theta in _within(thetas[:8], BUDGET):
+            try:
+                if not self.too_slow_to_interpret:
+                    self._interpret(theta, slow=True)
+            except IndexError as error:
+                raise errors.raised(self.name, error, errors.show_point(self.names, theta)) from error
+            except (Exception, SystemExit):  # it may need its decorators
+                return
+
+    def _against_strict(self, points: Matrix, tolerance: Tolerance) -> str | None:
+        assert self.strict is not None
+        if self.callback is not self.strict:
+            for theta in _within(points, 2 * BUDGET):
+                fast, exact = self.callback(theta), self.value(theta, self.strict)
+                if fast is None or self._apart(theta, fast, exact, tolerance):
+                    point = errors.show_point(self.names, theta)
+                    return f"the fast build of {self.name} gives {fast!r} for {exact!r} at {point}"
+        return None
+
+    def _against_interpreter(self, points: Matrix) -> str | None:
+        for theta in _within(points[:8], BUDGET):
+            if self.too_slow_to_interpret:
+                break
+            start = time.perf_counter()
+            built = self.value(theta, self.strict)
+            try:
+                true = self._interpret(theta, slow=time.perf_counter() - start > 1e-3)
+            except (Exception, SystemExit) as error:
+                # Where the math module raises, machine code goes on with NaN or infinity, as C and NumPy do.
+                if not _is_arithmetic(error):
+                    raise errors.raised(self.name, error, errors.show_point(self.names, theta)) from error
+                continue
+            if true is not None and self._apart(theta, built, true, meaning):
+                point = errors.show_point(self.names, theta)
+                return (
+                    f"compiled, {self.name} gives {built!r} where the interpreter gives {true!r}, at {point}"
+                )
+        return None
+
+    def _interpret(self, theta: Vector, slow: bool) -> float | None:
+        outcome: list[float | BaseException] = []
+
+        def work() -> None:
+            assert self.source is not None
+            try:
+                with np.errstate(all="ignore"):
+                    outcome.append(self.source(theta))
+            except BaseException as error:
+                outcome.append(error)
+
+        if slow:
+            thread = threading.Thread(target=work, daemon=True)
+            thread.start()
+            thread.join(PATIENCE)
+            if not outcome:
+                ident = ctypes.c_ulong(thread.ident or 0)
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(SystemExit))
+                self.too_slow_to_interpret = True
+                return None
+        else:
+            work()
+        if isinstance(outcome[0], BaseException):
+            raise outcome[0]
+        return outcome[0]
+
+    def _apart(self, theta: Vector, value: float, exact: float, tolerance: Tolerance) -> bool:
+        if not differ(value, exact, tolerance):
+            return False
+        # A difference like that made by the last bits of theta says nothing against either build.
+        assert self.strict is not None
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (4, theta.size))
+        nearby = [self.strict(theta + 2.0 * sign * np.spacing(theta)) for sign in signs] + [
+            self.strict(theta)
+        ]
+        finite = [other for other in nearby if other is not None and math.isfinite(other)]
+        noise = min(4.0 * (max(finite) - min(finite)), 1e4 * tolerance(exact)) if finite else 0.0
+        return differ(value, exact, lambda _: noise)
+
+
+def differ(a: float, b: float, tolerance: Tolerance) -> bool:
+    if math.isfinite(a) and math.isfinite(b):
+        return abs(a - b) > tolerance(b)
+    return not (a == b or not (a > -math.inf or b > -math.inf))  # NaN and -inf both mean impossible
+
+
+def _is_arithmetic(error: BaseException) -> bool:
+    text = str(error)
+    domain = isinstance(error, ValueError) and ("math domain" in text or text.startswith("expected a"))
+    return domain or type(error) in (OverflowError, ZeroDivisionError)
+
+
+def _within(points: Matrix, seconds: float) -> Iterator[Vector]:
+    deadline = time.perf_counter() + seconds
+    for theta in points:
+        yield theta
+        if time.perf_counter() > deadline:
+            return
+
+
+def build(source: Source, names: Sequence[str], draws: Draws) -> tuple[Routine, Matrix, Vector]:
+    """Return the checked routine, and the points that it was tried at with their values, highest first."""
+    mode = getattr(undecorated(source.function), "__globals__", {}).get(SWITCH, "fast")
+    if mode not in ("fast", "strict", "off"):
+        raise InputError(f'{SWITCH} = {mode!r} is not one of "fast", "strict" and "off".')
+    try:
+        if mode == "off":
+            raise machine.Refusal(f'{SWITCH} is "off"')
+        routine, tried, values = _compiled(source, names, draws, mode)
+    except machine.Refusal as refusal:
+        note = f"{source.name} runs as plain Python, which is slower, because {refusal}."
+        routine = Routine(source.name, names, "python", interpreted(source), source, notes=[note])
+        if (bare := machine.without_decorators(source)) is not source:
+            routine.audit = Routine(source.name, names, "python", routine.callback, bare).check_indices
+    with np.errstate(all="ignore"):
+        if routine.kind == "python":
+            if routine.audit is not None:
+                routine.audit(np.array(list(itertools.islice(draws(), 8))))
+            tried, values = routine.survey(draws)
+        if len(tried):
+            routine.probe(tried[0])
+    return routine, tried, values
+
+
+def _compiled(
+    source: Source, names: Sequence[str], draws: Draws, mode: str
+) -> tuple[Routine, Matrix, Vector]:
+    fast, strict, plain = machine.builds(source)
+    routine = Routine(source.name, names, "compiled", fast if mode == "fast" else strict, plain, strict)
+    try:
+        tried, values = routine.survey(draws, strict)
+        found = routine._against_interpreter(tried)
+    except _OnlyWhenCompiled:
+        found = "its machine code fails where the interpreter does not"
+    except ModelError as fault:
+        # A function written for numba's decorator need not work without it.
+        if plain is source or fault.__cause__ is None or isinstance(fault.__cause__, IndexError):
+            raise
+        found = f"without its decorators it raises {type(fault.__cause__).__name__}"
+    if found:
+        raise machine.Refusal(found)
+    if found := routine._against_strict(tried, _rounding):
+        routine.callback = strict
+        routine.notes.append(f"The fast build is dropped for one that rounds exactly as written: {found}.")
+    return routine, tried, values

@@ -1,0 +1,299 @@
+"""From the user's files or functions to a checked Model."""
+
+import contextlib
+import functools
+import math
+import random
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from types import FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from niic.compile.fingerprint import fingerprint, undecorated
+from niic.errors import InputError, NiicError
+from niic.inputs.data import Table
+from niic.inputs.ini import Ini
+from niic.model import checked, errors, extras, symmetry, tempering
+from niic.model.arguments import accepts, after_theta, digest, read_only
+from niic.model.callbacks import Source
+from niic.model.checked import Draws, Routine
+from niic.model.declared import checked_priors
+from niic.model.importer import Project
+from niic.model.model import Model
+from niic.priors.prior_set import Priors
+from niic.state import Matrix, Vector
+
+Likelihood = Callable[[Draws], tuple[Routine, Matrix, Vector]]
+
+
+def from_functions(
+    log_likelihood: Callable[..., Any],
+    priors_mapping: Mapping[str, Any],
+    data: Any = None,
+    log_prior_factor: Callable[..., Any] | None = None,
+    exchangeable: Any = None,
+    derived: Callable[..., Any] | None = None,
+    derived_names: Sequence[str] = (),
+    predict: Callable[..., Any] | None = None,
+) -> Model:
+    priors, data = Priors(priors_mapping), read_only(data)
+    arguments = after_theta("log_likelihood", log_likelihood, data, required=True)
+    source = Source("log_likelihood", log_likelihood, arguments, len(priors.names))
+    hashes = {
+        "model": fingerprint(log_likelihood, state=False).digest,
+        "data": digest(data),
+        "prior": digest((str(priors.describe()), fingerprint(log_prior_factor, state=False).digest)),
+    }
+    with _own_randomness():
+        model = _assemble(
+            lambda points: checked.build(source, priors.names, points),
+            priors,
+            _Parts(log_prior_factor, exchangeable, derived, derived_names, predict),
+            data,
+            data if isinstance(data, np.ndarray) else None,
+            _non_finite(data),
+        )
+    model.hashes = hashes
+    return model
+
+
+def from_files(ini: Ini, table: Table) -> Model:
+    folder = ini.settings.model_dir
+    assert folder is not None
+    python, c = folder / "user_logll.py", folder / "user_logll.c"
+    if not (python.is_file() or c.is_file()):
+        raise InputError(
+            f"There is no user_logll.py or user_logll.c in {folder}. Write the likelihood there, or set "
+            "Model_dir. `niic init DIR` writes an example."
+        )
+    with _own_randomness():
+        # Each has its own modules, so that an edit is blamed on the right one.
+        prior_project, project = Project(folder), Project(folder)
+        priors, prior_module = _priors(ini, folder, prior_project)
+        raw = data = read_only(table.values)
+        module = library = None
+        if python.is_file():
+            module = project.load("user_logll")
+            if prior_module is None and isinstance(getattr(module, "priors", None), FunctionType):
+                raise InputError(
+                    f"{python} defines priors, but niic looks for that in user_prior.py beside it, and will "
+                    "not guess that the priors are uniform. Move the function there."
+                )
+            data = _prepared(module, raw, project)
+            likelihood = _python_likelihood(python, module, raw, data, priors)
+        else:
+            from niic.model import c_model
+
+            library = c_model.Library(c, raw, len(priors.names))
+            likelihood = functools.partial(library.build, priors.names)
+
+        def find(name: str, default: Any = None) -> Any:
+            return getattr(prior_module, name, getattr(module, name, default))
+
+        parts = _Parts(
+            find("log_prior_factor"),
+            find("EXCHANGEABLE"),
+            getattr(module, "derived", getattr(prior_module, "derived", None)),
+            getattr(module, "DERIVED", getattr(prior_module, "DERIVED", ())),
+            getattr(module, "predict", None),
+        )
+        model = _assemble(likelihood, priors, parts, data, raw, table.non_finite)
+    # Only now, since a function may import a helper when it is first called.
+    model.files = list(
+        dict.fromkeys([*(library.files if library else project.sources), *prior_project.sources])
+    )
+    model.hashes = {
+        "model": library.digest if library else project.digest(),
+        "data": digest(raw),
+        "prior": digest((str(priors.describe()), prior_project.digest() if parts.factor else None)),
+    }
+    model.notes += _idle_priors(project.sources | prior_project.sources)
+    if python.is_file() and c.is_file():
+        model.notes.append(f"Using {python}, not the user_logll.c beside it.")
+    return model
+
+
+class _Parts(NamedTuple):
+    """What a model may have besides its likelihood and priors."""
+
+    factor: Any
+    exchangeable: Any
+    derived: Any
+    derived_names: Any
+    predict: Any
+
+
+def _assemble(
+    likelihood: Likelihood,
+    priors: Priors,
+    parts: _Parts,
+    data: Any,
+    table: np.ndarray | None,
+    non_finite: str | None,
+) -> Model:
+    names = priors.names
+    blocks = symmetry.blocks(parts.exchangeable, priors)
+    derived_names = extras.derived_names(parts.derived, parts.derived_names, names)
+    derived = extras.derived(parts.derived, derived_names, data, names)
+    predict = extras.predict(parts.predict, names)
+
+    # The same points on every rank and at every resume, so that all choose the same build.
+    points = functools.partial(_draws, priors)
+    factor = None
+    if parts.factor is not None:
+        if not (callable(parts.factor) and accepts(parts.factor, 1)):
+            raise InputError("log_prior_factor must be a function of (theta).")
+        factor, _, _ = checked.build(Source("log_prior_factor", parts.factor, (), len(names)), names, points)
+        # The likelihood need not be defined where the factor rules a point out.
+        points = functools.partial(_draws, priors, factor)
+    built, tried, values = likelihood(points)
+    notes = [*built.notes, *(factor.notes if factor else ())]
+    possible = tried[np.isfinite(values)]
+    if len(possible):
+        symmetry.check(blocks, built, factor, possible[:2])
+        derived(possible[:1])
+        if predict and table is not None and table.ndim == 2 and table.shape[1] > 1:
+            x = table[np.isfinite(table[:, 0]), 0].astype(float)
+            if x.size:  # a slip found only after the run could not be mended without running again
+                predict(possible[:1], np.linspace(x.min(), x.max(), 5))
+    elif len(tried):
+        notes.append(f"{built.name} was not finite at any of the {len(tried)} points tried so far.")
+    return Model(priors, built, factor, blocks, table, notes, derived_names, derived, predict, non_finite)
+
+
+def _draws(priors: Priors, factor: Routine | None = None) -> Iterator[Vector]:
+    """Yield draws from the prior, a few at a time since most models need few."""
+    rng = np.random.default_rng(0)
+    for count in (8, 24, 96, 400, 1500):
+        for theta in priors.draw(count, rng):
+            if factor is None or math.isfinite(factor.value(theta)):
+                yield theta
+
+
+def _priors(ini: Ini, folder: Path, project: Project) -> tuple[Priors, ModuleType | None]:
+    path, module = folder / "user_prior.py", None
+    if path.is_file():
+        module = project.load("user_prior")
+        function = getattr(module, "priors", None)
+        if not (callable(function) and accepts(function, 1)):
+            raise InputError(f"{path} must define priors(ini). `niic prior {ini.path}` writes such a file.")
+        with _blaming(f"priors(ini) in {path}", project):
+            mapping = function(ini)
+    elif path.with_suffix(".c").is_file():
+        raise InputError(
+            f"niic cannot read {path.with_suffix('.c')}, and will not guess that its priors are uniform. Run "
+            f"`niic prior {ini.path}` to write user_prior.py, then give each parameter its shape there."
+        )
+    elif stray := _stray_prior(ini, folder):
+        raise InputError(
+            f"niic reads priors from {path}, not {stray}, and will not guess that they are uniform. Move the "
+            f"file there, or run `niic prior {ini.path}` if they are."
+        )
+    else:
+        path, mapping = ini.path, ini.ranges()
+        if not mapping:
+            raise InputError(
+                f"{path} gives no ranges, and there is no user_prior.py in {folder}. "
+                "Add NAME_min and NAME_max for each parameter."
+            )
+    return checked_priors(ini, mapping, path), module
+
+
+def _stray_prior(ini: Ini, folder: Path) -> Path | None:
+    """Return a file of priors that is misnamed, or was left outside models/."""
+    places = [folder / "user_priors.py"]
+    if "model_dir" not in ini.settings.given:
+        places += [ini.path.with_name(name) for name in ("user_prior.py", "user_prior.c")]
+    return next(filter(Path.is_file, places), None)
+
+
+def _idle_priors(sources: dict[Path, bytes]) -> list[str]:
+    """Note a function named as other samplers name the prior, if nothing refers to it."""
+    everything = b"\n".join(sources.values())
+    return [
+        f"{path} defines {name.decode()}, which nothing calls, so it has NO effect. Give the shapes in "
+        "priors(ini) of user_prior.py, and any joint term as log_prior_factor(theta)."
+        for path, text in sources.items()
+        if path.stem in ("user_logll", "user_prior")
+        for name in re.findall(rb"(?m)^def ((?:log|ln)_?prior)\(", text)
+        if len(re.findall(rb"\b%b\b" % name, everything)) == 1
+    ]
+
+
+def _prepared(module: ModuleType, table: Matrix, project: Project) -> Any:
+    if not hasattr(module, "prepare"):
+        return table
+    with _blaming("prepare", project):
+        data = module.prepare(table.copy())
+    if data is None:
+        raise InputError(f"prepare in {module.__file__} returned None. Return the data for log_likelihood.")
+    return read_only(data)
+
+
+def _python_likelihood(
+    path: Path, module: ModuleType, table: Matrix, data: Any, priors: Priors
+) -> Likelihood:
+    names = priors.names
+    plain, tempered = getattr(module, "log_likelihood", None), getattr(module, "logll_beta", None)
+    if plain is None and tempered is None:
+        raise InputError(
+            f"{path} must define log_likelihood(theta, data), or Nii-C's "
+            "logll_beta(ptr_one_chain, nline_data, data_NlineNdim, beta_one)."
+        )
+    # Where both exist, either may be a helper of the other. Only the outer one is sure to be whole.
+    inner = getattr(getattr(undecorated(tempered), "__code__", None), "co_names", ())
+    if plain is not None and "log_likelihood" not in inner:
+        arguments = after_theta(f"log_likelihood in {path}", plain, data, required=False)
+        source = Source("log_likelihood", plain, arguments, len(names))
+        return lambda points: checked.build(source, names, points)
+    if not (callable(tempered) and accepts(tempered, 4)):
+        raise InputError(
+            f"{path}: logll_beta must take (ptr_one_chain, nline_data, data_NlineNdim, beta_one)."
+        )
+    flat = table.reshape(-1) if data is table else data
+    source = Source("logll_beta", tempered, (len(table), flat, 1.0), len(names))
+
+    def likelihood(points: Draws) -> tuple[Routine, Matrix, Vector]:
+        built, tried, values = checked.build(source, names, points)
+
+        def at(theta: Vector, beta: float) -> float | None:
+            return built.with_arguments(replace(source, arguments=(len(table), flat, beta)))(theta)
+
+        tempering.check(path, built, at, tried, values)
+        return built, tried, values
+
+    return likelihood
+
+
+def _non_finite(data: Any) -> str | None:
+    for item in data if isinstance(data, tuple) else (data,):
+        if isinstance(item, np.ndarray) and item.dtype.kind == "f" and not np.isfinite(item).all():
+            place = np.argwhere(~np.isfinite(item))[0]
+            return f"The data holds {item[tuple(place)]} at index {place.tolist()}"
+    return None
+
+
+@contextlib.contextmanager
+def _blaming(name: str, project: Project) -> Iterator[None]:
+    try:
+        with project.importable():
+            yield
+    except NiicError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise errors.raised(name, error) from error
+
+
+@contextlib.contextmanager
+def _own_randomness() -> Iterator[None]:
+    """Undo what the user's code does to the global generators while it is loaded and checked."""
+    numpy_state, python_state = np.random.get_state(), random.getstate()
+    try:
+        yield
+    finally:
+        np.random.set_state(numpy_state)
+        random.setstate(python_state)

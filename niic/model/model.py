@@ -1,0 +1,113 @@
+"""A checked model: all that a run needs from the user's files or functions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from niic.errors import ModelError
+from niic.model import errors
+from niic.model.checked import Routine, differ
+from niic.priors.prior_set import Priors
+from niic.state import INFINITE, NEVER_FINITE, Failure, Matrix, Vector
+
+
+@dataclass
+class Model:
+    priors: Priors
+    log_likelihood: Routine
+    log_prior_factor: Routine | None
+    blocks: list[tuple[int, ...]]  # exchangeable parameters, by their places in theta
+    table: np.ndarray | None  # the data as given, if that is one array
+    notes: list[str]
+    derived_names: tuple[str, ...]
+    derived: Callable[[Matrix], Matrix]
+    predict: Callable[[Matrix, Any], Matrix] | None
+    non_finite: str | None  # where the data holds nan or inf
+    hashes: dict[str, str] = field(default_factory=dict)
+    files: list[Path] = field(default_factory=list)
+
+    @property
+    def likelihood(self) -> int:
+        return self.log_likelihood.callback.address
+
+    @property
+    def factor(self) -> int:
+        return self.log_prior_factor.callback.address if self.log_prior_factor else 0
+
+    @property
+    def data(self) -> int:
+        return self.log_likelihood.callback.data
+
+    @property
+    def kind(self) -> str:
+        return self.log_likelihood.kind
+
+    @property
+    def thread_safe(self) -> bool:
+        return all(routine.kind == "compiled" for routine in self._routines)
+
+    @property
+    def seconds_per_call(self) -> float:
+        return sum(routine.seconds for routine in self._routines)
+
+    @property
+    def interrupted(self) -> bool:
+        """Whether a call failed by KeyboardInterrupt, which asks to stop and is no fault of the model."""
+        errors = [error for routine in self._routines for error in routine.callback.raised.values()]
+        return any(isinstance(error, KeyboardInterrupt) for error in errors)
+
+    @property
+    def _routines(self) -> list[Routine]:
+        """In the order in which the kernel calls them."""
+        return [routine for routine in (self.log_prior_factor, self.log_likelihood) if routine]
+
+    def error(self, failure: Failure) -> ModelError:
+        """Explain a failure. Only the process that met it knows why a function with state raised."""
+        point = errors.show_point(self.priors.names, failure.theta)
+        if failure.status == NEVER_FINITE:
+            return self._no_start(failure.theta, point)
+        for routine in self._routines:
+            if routine.callback.exception_at(failure.theta) is not None:
+                return routine.fault(failure.theta)
+        try:
+            for routine in self._routines:
+                routine.value(failure.theta)
+        except ModelError as error:
+            return error
+        if failure.status == INFINITE:
+            return errors.infinite(self.log_likelihood.name, point)
+        return self.log_likelihood.fault(failure.theta)
+
+    def _no_start(self, theta: Vector, point: str) -> ModelError:
+        for routine in self._routines:
+            with np.errstate(all="ignore"):
+                value = routine.callback(theta)
+            if value is None or not np.isfinite(value):
+                break
+        return self.never_finite(f"at the starting points tried: {routine.name} returned {value} at {point}")
+
+    def never_finite(self, where: str) -> ModelError:
+        cause = f" {self.non_finite.rstrip('.')}." if self.non_finite else ""
+        return ModelError(
+            f"The model is never finite {where}.{cause} "
+            "Check the model and the data, or narrow the priors to where it is defined."
+        )
+
+    def recheck(self, thetas: Matrix) -> None:
+        """Compare the machine code with the interpreter at these draws, the best first."""
+        for routine in self._routines:
+            routine.recheck(np.atleast_2d(thetas))
+
+    def reproduces(self, thetas: Matrix, log_likelihoods: Vector) -> bool:
+        """Say whether ln L is still what a checkpoint recorded at these points.
+
+        This sees what no hash can, such as an edit to a file that the model reads.
+        """
+        routine = self.log_likelihood
+        return not routine.repeatable or not any(
+            differ(routine.value(theta), float(old), lambda value: 1e-7 + 1e-10 * abs(value))
+            for theta, old in zip(thetas, log_likelihoods)
+        )

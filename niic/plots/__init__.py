@@ -1,0 +1,1 @@
+"""The figures. Importing a module that draws one loads matplotlib."""

@@ -1,0 +1,139 @@
+"""How the β = 1 chains moved: traces, autocorrelation and lag plots."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from niic.errors import InputError
+from niic.plots import canvas
+from niic.plots.canvas import BLUE, COLOURS, GREY, TEXT, Axes, Figure
+from niic.results import selection
+from niic.state import Matrix
+from niic.stats.convergence import AutocorrelationTime, autocorrelation, autocorrelation_time
+from niic.storage.reading import ITERATION, LOG_POSTERIOR
+
+if TYPE_CHECKING:
+    from niic.results.result import Result
+
+MOST_NAMES = 48
+TRACE_POINTS = 4000
+LAG_POINTS = 2000
+NUMBERS = 1_000_000  # read for the autocorrelations
+
+
+def trace(result: "Result", names: Sequence[str] | None) -> Figure:
+    shown = canvas.chosen(result, names, MOST_NAMES)
+    kept = result.selection.kept
+    most = max(TRACE_POINTS // len(result.source.chains), 300)
+    draws = result.read(selection.thinned(range(kept.stop), most))
+    iterations = draws.rows[0, :, ITERATION]
+    first = int(np.searchsorted(draws.index, kept.start).clip(max=iterations.size - 1))
+    columns = [*canvas.series(result, draws.thetas, shown), draws.rows[:, :, LOG_POSTERIOR]]
+    across = math.ceil(len(columns) / 8)
+    figure, panels = canvas.panels(len(columns), 6.6 if across == 1 else 4.4, 1.15, across, gap=0.12)
+    for k, (axes, name, values) in enumerate(zip(panels, [*shown, "ln posterior"], columns)):
+        origin, unit, name = canvas.units(name, values[:, first:])
+        values = (values - origin) / unit
+        for chain, colour in zip(values, itertools.cycle(COLOURS)):
+            axes.plot(iterations, chain, color=colour, lw=0.4, alpha=1 if len(values) == 1 else 0.6)
+        if first:
+            end = iterations[first]
+            shade = axes.axvspan(iterations[0], end, color="k", alpha=0.12, linewidth=0, zorder=3)
+            _keep_in_view(axes, values[:, first:])
+        axes.margins(x=0.01)
+        axes.set_ylabel(name, **canvas.fitting(name, 1.1))
+        canvas.counts(axes)
+        _bottom(axes, "iteration", k >= len(panels) - across, shared=True)
+    if first:
+        canvas.legend(
+            panels[across - 1],
+            {"discarded": shade},
+            loc="lower right",
+            bbox_to_anchor=(1, 1),
+            borderaxespad=0,
+        )
+    if figure.get_layout_engine():
+        figure.align_ylabels()
+    return figure
+
+
+def autocorrelations(result: "Result", names: Sequence[str] | None) -> Figure:
+    shown = canvas.chosen(result, names, MOST_NAMES)
+    draws = _stretch(result, shown)
+    spacing = draws.rows[0, 1, ITERATION] - draws.rows[0, 0, ITERATION]
+    figure, panels, across = _squares(len(shown), 2.3, 1.8)
+    for k, (axes, name, values) in enumerate(zip(panels, shown, canvas.series(result, draws.thetas, shown))):
+        correlation = autocorrelation(values)
+        tau, reliable = autocorrelation_time(values, correlation)
+        reach = int(min(max(5 * tau, 20), correlation.size // 2 + 1))
+        at = np.arange(0, reach, reach // 1000 + 1)
+        axes.axhline(0, color=GREY, linewidth=0.5)
+        axes.plot(at * spacing, correlation[at], color=BLUE, linewidth=1.2)
+        steps = float(f"{tau * spacing:.2g}")
+        caption = (
+            "never moved" if tau == math.inf else f"τ = {steps:,.10g}" + ("" if reliable else " (unreliable)")
+        )
+        axes.text(0.96, 0.94, f"{name}\n{caption}", transform=axes.transAxes, ha="right", va="top", **TEXT)
+        axes.set(xlim=(0, max(at[-1], 1) * spacing), ylim=(-0.25, 1.05), yticks=[0, 0.5, 1])
+        canvas.counts(axes)
+        _bottom(axes, "lag (iterations)", k >= len(panels) - across)
+        if k % across == 0:
+            axes.set_ylabel("autocorrelation", **TEXT)
+    return figure
+
+
+def _stretch(result: "Result", names: list[str]) -> selection.Draws:
+    """Return unthinned draws from the start if they span many autocorrelation times, else thin them all."""
+    kept, glance = result.selection.kept, result.selection.glance
+    most = max(NUMBERS // (len(result.names) + 3) // len(result.source.chains), 2)
+
+    def times(draws: selection.Draws) -> list[AutocorrelationTime]:
+        return [autocorrelation_time(values) for values in canvas.series(result, draws.thetas, names)]
+
+    if len(kept) > most and all(time.tau < 2 for time in times(glance)):
+        first = result.read(kept[:most])
+        if all(time.reliable for time in times(first)):
+            return first
+    return result.read(selection.thinned(kept, most))
+
+
+def lags(result: "Result", names: Sequence[str] | None, lag: int) -> Figure:
+    shown = canvas.chosen(result, names, MOST_NAMES)
+    kept = result.selection.kept
+    if not 0 < lag < len(kept):
+        raise InputError(f"lag = {lag} does not fit in the chain. Give a number from 1 to {len(kept) - 1}.")
+    early = selection.thinned(kept[:-lag], max(LAG_POINTS // len(result.source.chains), 50))
+    late = range(early.start + lag, early.stop + lag, early.step)
+    pairs = zip(*(canvas.series(result, result.read(rows).thetas, shown) for rows in (early, late)))
+    figure, panels, _ = _squares(len(shown), 2.3, 2.1)
+    for axes, name, (now, later) in zip(panels, shown, pairs):
+        origin, unit, name = canvas.units(name, now)
+        now, later = (now - origin) / unit, (later - origin) / unit
+        axes.plot(now.ravel(), later.ravel(), "o", color=BLUE, ms=2, mew=0, alpha=0.35, rasterized=True)
+        across, up = f"{name}, draw i", f"{name}, draw i + {lag}"
+        axes.set_xlabel(across, **canvas.fitting(up, 1.9))
+        axes.set_ylabel(up, **canvas.fitting(up, 1.9))
+    return figure
+
+
+def _squares(count: int, width: float, height: float) -> tuple[Figure, list[Axes], int]:
+    across = count if count <= 3 else math.ceil(math.sqrt(count))
+    grow = 1.4 if count == 1 else 1.0
+    return *canvas.panels(count, width * grow, height * grow, across), across
+
+
+def _bottom(axes: Axes, label: str, lowest: bool, shared: bool = False) -> None:
+    if lowest:
+        axes.set_xlabel(label, **TEXT)
+    elif shared:
+        axes.tick_params(labelbottom=False)
+
+
+def _keep_in_view(axes: Axes, kept: Matrix) -> None:
+    """Stop a distant start from flattening the part that matters."""
+    (bottom, top), span = axes.get_ylim(), np.ptp(kept)
+    if span > 0:
+        axes.set_ylim(max(bottom, kept.min() - span), min(top, kept.max() + span))

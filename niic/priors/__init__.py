@@ -1,0 +1,1 @@
+"""The priors that users write, and the arrays that compiled code reads."""

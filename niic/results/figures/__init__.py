@@ -1,1 +1,0 @@
-"""The figures. Importing any of these modules loads matplotlib."""
