@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import integrate, special, stats
 
-from niic.priors.prior_set import LogUniform
+from niic.priors.distributions import LogUniform
 
 LOG_TWO_PI = math.log(2 * math.pi)
 

@@ -9,7 +9,7 @@ from niic.version import __version__
 if TYPE_CHECKING:
     from niic.api import grid, load, run, sample
     from niic.parallel.launcher import rank
-    from niic.priors.prior_set import LogUniform, Normal, Uniform
+    from niic.priors.distributions import LogUniform, Normal, Uniform
     from niic.results.compare import compare
     from niic.results.result import Result
 
@@ -34,7 +34,7 @@ __all__ = [
 # Each name is imported when first used, so that `niic --help` does not wait for NumPy.
 _HOMES = {
     **dict.fromkeys(["grid", "load", "run", "sample"], "api"),
-    **dict.fromkeys(["LogUniform", "Normal", "Uniform"], "priors.prior_set"),
+    **dict.fromkeys(["LogUniform", "Normal", "Uniform"], "priors.distributions"),
     "Result": "results.result",
     "compare": "results.compare",
     "rank": "parallel.launcher",

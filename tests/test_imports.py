@@ -22,7 +22,7 @@ MAY_IMPORT = {
     "runs": "algorithms inputs kernel model parallel results storage",
     "algorithms": "compile inputs kernel priors stats",
     "compile": "model",
-    "priors": "compile",
+    "priors": "compile stats",
 }
 
 

@@ -1,6 +1,6 @@
 """The prior in compiled code: its density, its quantiles, and the map from coordinates to theta.
 
-`niic.priors` fills in the arrays. A distribution with no formula here is tabulated: theta is warped
+`coordinates` fills in the arrays. A distribution with no formula here is tabulated: theta is warped
 onto the whole real line, where singular bounds and heavy tails become straight lines, and the log
 density is linear between knots. That has an exact quantile function, so draws and density agree.
 """
@@ -12,6 +12,7 @@ import numpy as np
 
 from niic.compile.jit import inline
 from niic.state import Matrix, Prior, Vector
+from niic.stats.normal import log_normal_cdf, normal_quantile
 
 # Columns of `Prior.kind`: the density of a coordinate, and how theta follows from the coordinate.
 DENSITY, MAP = 0, 1
@@ -29,9 +30,6 @@ N_CONSTANTS = 16
 # Rows of `Prior.table`, which is None if nothing is tabulated, so that none of that code is compiled.
 KNOT, LOG_DENSITY, SLOPE, LOG_CUMULATIVE = range(4)
 FLOOR = -1e5  # a tabulated log density this low stands for zero
-
-LOG_ROOT_TWO_PI = 0.5 * math.log(2.0 * math.pi)
-ROOT_HALF = math.sqrt(0.5)
 
 
 @inline
@@ -97,29 +95,10 @@ def _clip(value: float, least: float, most: float) -> float:
     return value if value < most else most
 
 
-def log_normal_cdf(z: float) -> float:
-    if z > -35.0:
-        return math.log(0.5 * math.erfc(-z * ROOT_HALF))
-    r = 1.0 / (z * z)
-    series = 1.0 - r * (1.0 - 3.0 * r * (1.0 - 5.0 * r * (1.0 - 7.0 * r * (1.0 - 9.0 * r))))
-    return -0.5 * z * z - LOG_ROOT_TWO_PI + math.log(series) - math.log(-z)
-
-
 def _bell_quantile(constants: Matrix, i: int, u: float) -> float:
     # Working from the nearer tail, in logarithms, keeps a range that lies far from the mean exact.
     below, above = constants[i, BELOW] + u, constants[i, ABOVE] + (1.0 - u)
-    log_p = constants[i, LOG_MASS] + math.log(below if below < above else above)
-    # Hastings's approximation is within 5e-4, and each of Halley's steps triples the digits.
-    t = math.sqrt(-2.0 * log_p)
-    z = (2.515517 + t * (0.802853 + t * 0.010328)) / (1.0 + t * (1.432788 + t * (0.189269 + t * 0.001308)))
-    z -= t
-    for _ in range(3):
-        log_cdf = log_normal_cdf(z)
-        slope = math.exp(-0.5 * z * z - LOG_ROOT_TWO_PI - log_cdf)
-        step = (log_cdf - log_p) / (slope + 0.5 * (log_cdf - log_p) * (z + slope))
-        z -= step
-        if step * step < 1e-11:
-            break
+    z = normal_quantile(constants[i, LOG_MASS] + math.log(below if below < above else above))
     return constants[i, MEAN] + constants[i, SD] * (z if below < above else -z)
 
 

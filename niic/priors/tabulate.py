@@ -1,4 +1,4 @@
-"""From a scipy.stats distribution to the table that kernel/prior.py reads.
+"""From a scipy.stats distribution to the table that `density` reads.
 
 The table is built from the log density alone, since many of scipy's quantile functions are slow or
 lose the tails. A few quantiles place the first knots, and then check the result.

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from niic.state import Matrix, Vector
 from niic.stats.labels import Blocks, Period, sort_blocks, unwrap
+from niic.stats.normal import normal_quantile
 
 RHAT_LIMIT = 1.01
 FEWEST_DRAWS = 8  # of a chain; below this the halves have no autocorrelation to speak of
@@ -118,10 +119,10 @@ def burn_in(log_posterior: Matrix) -> int:
 
 @functools.cache
 def _normal_quantiles() -> tuple[Vector, Vector]:
-    """Tabulate the normal quantile against the log odds, where it is nearly straight; SciPy loads slowly."""
-    z = np.linspace(-7.0, 7.0, 2801)
-    below = np.log([math.erfc(-value / math.sqrt(2)) for value in z.tolist()])
-    return below - below[::-1], z
+    """Tabulate the normal quantile against the log odds, where it is nearly straight."""
+    log_odds = np.linspace(-28.0, 28.0, 2801)
+    z = [normal_quantile(log_p) for log_p in -np.logaddexp(0.0, np.abs(log_odds))]
+    return log_odds, np.copysign(z, log_odds)
 
 
 def _normal_scores(values: Matrix) -> tuple[Matrix, Vector]:

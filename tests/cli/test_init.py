@@ -6,7 +6,7 @@ import niic
 from niic.cli.init import new_project, write_prior
 from niic.errors import InputError
 from niic.inputs import ini as inis
-from niic.priors.prior_set import Uniform
+from niic.priors.distributions import Uniform
 
 
 def read(folder, text):

@@ -17,7 +17,8 @@ from niic.algorithms.auto.gaussians import Cloud, refine
 from niic.compile.jit import compiled
 from niic.kernel.moves import mirror, propose
 from niic.kernel.rng import new_streams
-from niic.priors.prior_set import Normal, Priors, Uniform
+from niic.priors.distributions import Normal, Uniform
+from niic.priors.prior_set import Priors
 from niic.stats.labels import sort_blocks
 
 ANGLE = Uniform(0, 1, periodic=True)

@@ -12,7 +12,8 @@ from niic.compile.jit import compiled
 from niic.errors import InputError
 from niic.limits import MAX_PARAMETERS
 from niic.priors.density import log_prior, log_prior_of, quantile, to_theta
-from niic.priors.prior_set import LogUniform, Normal, Priors, Uniform
+from niic.priors.distributions import LogUniform, Normal, Uniform
+from niic.priors.prior_set import Priors
 
 PROBABILITIES = np.array([1e-12, 1e-6, 1e-3, 0.03, 0.21, 0.5, 0.77, 0.99, 1 - 1e-6])
 
@@ -215,7 +216,7 @@ def test_bad_sets_are_refused(mapping, words):
 
 def test_built_in_priors_import_neither_scipy_nor_numba():
     code = (
-        "import sys, numpy; from niic.priors import *;"
+        "import sys, numpy; from niic import *; from niic.priors.prior_set import Priors;"
         "Priors({'a': Normal(0, 1), 'b': LogUniform(1, 2)}).draw(100, numpy.random.default_rng(0));"
         "assert not {'scipy', 'numba'} & set(sys.modules)"
     )

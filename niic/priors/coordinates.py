@@ -1,0 +1,117 @@
+"""The coordinates in which samplers move, as the arrays that `density` reads."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from niic.priors import density as kernel
+from niic.priors import tabulate
+from niic.priors.distributions import Distribution, LogUniform, Normal, Uniform, wraps
+from niic.state import Prior
+from niic.stats.normal import LOG_ROOT_TWO_PI, log_normal_cdf
+
+
+class _Coordinate(NamedTuple):
+    """One row of each of a `Prior`'s arrays."""
+
+    lower: float
+    upper: float
+    density: int
+    mapping: int
+    constants: dict[int, float]
+
+
+def natural(priors: Sequence[Distribution]) -> Prior:
+    return _arrays(priors, _natural)
+
+
+def standard(priors: Sequence[Distribution]) -> Prior:
+    return _arrays(priors, _standard)
+
+
+def _arrays(priors: Sequence[Distribution], coordinate_of: Callable[[Distribution], _Coordinate]) -> Prior:
+    slots = [slot for slot, prior in enumerate(priors) if prior.lower < prior.upper]
+    free = [priors[slot] for slot in slots]
+    coordinates = [coordinate_of(prior) for prior in free]
+    constants = np.zeros((len(free), kernel.N_CONSTANTS))
+    firsts: dict[tabulate.Tabulated, int] = {}
+    for row, prior, coordinate in zip(constants, free, coordinates):
+        row[[kernel.GAIN, kernel.LEAST, kernel.MOST]] = 1.0, prior.lower, prior.upper
+        row[list(coordinate.constants)] = list(coordinate.constants.values())
+        if isinstance(prior, tabulate.Tabulated):
+            row[list(prior.constants)] = list(prior.constants.values())
+            row[kernel.FIRST] = firsts.setdefault(prior, sum(other.table.shape[1] for other in firsts))
+    table: Any = np.hstack([prior.table for prior in firsts]) if firsts else None
+    return Prior(
+        lower=np.array([coordinate.lower for coordinate in coordinates]),
+        upper=np.array([coordinate.upper for coordinate in coordinates]),
+        periodic=np.array([wraps(prior) for prior in free], dtype=np.int64),
+        slot=np.array(slots, dtype=np.int64),
+        template=np.array([0.0 if prior.lower < prior.upper else prior.lower for prior in priors]),
+        kind=np.array([(each.density, each.mapping) for each in coordinates], dtype=np.int64),
+        constants=constants,
+        table=table,
+    )
+
+
+def _natural(prior: Distribution) -> _Coordinate:
+    lower, upper = prior.lower, prior.upper
+    if isinstance(prior, Uniform):
+        density, constants = kernel.FLAT, {kernel.LOG_HEIGHT: -math.log(upper - lower)}
+    elif isinstance(prior, LogUniform):
+        density, constants = kernel.RECIPROCAL, {kernel.LOG_HEIGHT: -math.log(_log_ratio(prior))}
+    elif isinstance(prior, Normal):
+        if _is_flat(prior):
+            return _natural(Uniform(lower, upper))
+        density, constants = kernel.BELL, _bell(prior)
+    else:
+        density, constants = kernel.TABULATED, {}
+    return _Coordinate(lower, upper, density, kernel.LINEAR, constants)
+
+
+def _standard(prior: Distribution) -> _Coordinate:
+    unit: Distribution = Uniform(0.0, 1.0)
+    if isinstance(prior, tabulate.Tabulated):
+        unit, mapping, offset, gain = Normal(0.0, 1.0), kernel.SCORE, 0.0, 1.0
+    elif isinstance(prior, Normal) and not _is_flat(prior):
+        unit, mapping, offset, gain = Normal(0.0, 1.0, *_scores(prior)), kernel.LINEAR, prior.mean, prior.sd
+    elif isinstance(prior, LogUniform):
+        mapping, offset, gain = kernel.EXPONENTIAL, math.log(prior.lower), _log_ratio(prior)
+    else:
+        mapping, offset, gain = kernel.LINEAR, prior.lower, prior.upper - prior.lower
+    coordinate = _natural(unit)
+    coordinate.constants.update({kernel.OFFSET: offset, kernel.GAIN: gain})
+    return coordinate._replace(mapping=mapping)
+
+
+def _log_ratio(prior: LogUniform) -> float:
+    excess = (prior.upper - prior.lower) / prior.lower
+    return math.log1p(excess) if excess < math.inf else math.log(prior.upper) - math.log(prior.lower)
+
+
+def _scores(prior: Normal) -> tuple[float, float]:
+    return (prior.lower - prior.mean) / prior.sd, (prior.upper - prior.mean) / prior.sd
+
+
+def _is_flat(prior: Normal) -> bool:
+    """Say whether the range is so thin a slice of the bell that its mass would be lost to rounding."""
+    a, b = _scores(prior)
+    return (b - a) * max(abs(a), abs(b)) < 1e-8
+
+
+def _bell(prior: Normal) -> dict[int, float]:
+    a, b = _scores(prior)
+    near, far = (b, a) if a < -b else (-a, -b)
+    log_near = log_normal_cdf(near)
+    log_mass = log_near + math.log(-math.expm1(log_normal_cdf(far) - log_near))
+    below, above = (math.exp(min(log_normal_cdf(z) - log_mass, 700.0)) for z in (a, -b))
+    return {
+        kernel.LOG_HEIGHT: -LOG_ROOT_TWO_PI - math.log(prior.sd) - log_mass,
+        kernel.MEAN: prior.mean,
+        kernel.SD: prior.sd,
+        kernel.LOG_MASS: log_mass,
+        kernel.BELOW: below,
+        kernel.ABOVE: above,
+    }
