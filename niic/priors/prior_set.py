@@ -12,6 +12,7 @@ from niic.limits import MAX_PARAMETERS
 from niic.priors import coordinates
 from niic.priors.density import quantile, to_theta
 from niic.priors.distributions import checked, describe, wraps
+from niic.priors.inverse import to_coordinates
 from niic.state import Matrix, Prior
 
 
@@ -59,6 +60,15 @@ class Priors:
     def standard(self) -> Prior:
         """Return the prior in coordinates that are each uniform on [0, 1] or a unit normal, perhaps cut."""
         return coordinates.standard(self._distributions)
+
+    def coordinates(self, thetas: Matrix) -> Matrix:
+        """Return the standard coordinates, shape (n, n_free), of `thetas`, shape (n, n_parm).
+
+        A theta outside the prior gives a row of NaN. Periodic values wrap, and fixed ones are ignored.
+        """
+        points = to_coordinates(self.standard(), self.bounds, np.asarray(thetas, dtype=float))
+        points[np.isnan(points).any(axis=1)] = math.nan
+        return points
 
 
 def _fill(prior: Prior, uniforms: Matrix, thetas: Matrix) -> None:

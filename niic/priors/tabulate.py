@@ -41,6 +41,8 @@ def standardise(value: Any) -> Frozen:
             f"is {value!r:.80}. Give (min, max), a number, Uniform, LogUniform, Normal, or a frozen "
             "continuous scipy.stats distribution of one variable, such as scipy.stats.gamma(2, scale=3)."
         )
+    if isinstance(value, type):
+        raise InputError(f"is the class {value.__name__}. Call it with its numbers: {value.__name__}(...).")
     if hasattr(value, "icdf"):  # scipy's newer classes have no separate location and scale
         return Frozen("", str(value), value.logpdf, value.icdf, *_support(value), 0.0, 1.0)
     import scipy.stats
@@ -217,10 +219,15 @@ def _extend(t: Vector, g: Vector) -> tuple[Vector, Vector]:
     return t, g
 
 
+def log_segment_mass(start: Vector, end: Vector, length: Vector) -> Vector:
+    """Return ln of the mass over which the log density runs straight from `start` to `end`."""
+    drop = np.maximum(np.abs(end - start), 1e-300)
+    return np.maximum(start, end) + np.log(length) + np.log(-np.expm1(-drop) / drop)
+
+
 def _integrate(t: Vector, g: Vector) -> tuple[Matrix, float]:
     """Return the normalised table, and the log of the mass that it had."""
-    drop = np.maximum(np.abs(np.diff(g)), 1e-300)
-    pieces = np.maximum(g[:-1], g[1:]) + np.log(np.diff(t)) + np.log(-np.expm1(-drop) / drop)
+    pieces = log_segment_mass(g[:-1], g[1:], np.diff(t))
     cumulative = np.logaddexp.accumulate(np.append(-math.inf, pieces))
     log_mass = float(cumulative[-1])
     g = np.where(g > FLOOR, g - log_mass, FLOOR)

@@ -156,6 +156,22 @@ def test_a_mixed_set():
     assert priors.draw(6000, np.random.default_rng(3))[:4000] == pytest.approx(thetas, rel=1e-12)  # compiled
 
 
+@pytest.mark.parametrize("given", [given for given, _ in EXACT] + list(TABULATED.values()))
+def test_coordinates_undo_the_map_to_theta(given):
+    priors = Priors({"x": given})
+    x, _, theta = evaluate(priors.standard(), u=PROBABILITIES[2:] * (1 - 1e-3))
+    assert priors.coordinates(theta[:, None])[:, 0] == pytest.approx(x, abs=1e-8)
+
+
+def test_coordinates_wrap_angles_ignore_fixed_values_and_mark_what_is_outside():
+    priors = Priors({"a": Uniform(0, 360, periodic=True), "b": 5, "c": Normal(1, 2), "d": TABULATED["gap"]})
+    thetas = [[-90, np.nan, 3, 2.5], [0, 5, np.inf, 0.5], [0, 5, 0, 1.5], [0, 5, 0, 6], [np.nan, 5, 0, 0.5]]
+    points = priors.coordinates(thetas)
+    assert points[0] == pytest.approx([0.75, 1.0, stats.norm.ppf(3.5 / 8)], abs=1e-5)
+    assert np.isnan(points[1:]).all()
+    assert priors.coordinates(np.empty((0, 4))).shape == (0, 3)
+
+
 def test_descriptions_are_equal_only_for_equal_priors():
     def described(value):
         return json.dumps(Priors({"x": value}).describe(), allow_nan=False)
@@ -189,6 +205,7 @@ class Unnormalised(stats.rv_continuous):
         (stats.poisson(3), "continuous"),
         (stats.multivariate_normal([0, 0]), "one variable"),
         (stats.gamma, "lacks its shape"),
+        (stats.Normal, "Call it"),
         (stats.gamma(-1), "rejects"),
         (stats.norm([0, 1]), "array of distributions"),
         (Unnormalised(a=0, b=1), "integrates to 2"),
@@ -217,7 +234,8 @@ def test_bad_sets_are_refused(mapping, words):
 def test_built_in_priors_import_neither_scipy_nor_numba():
     code = (
         "import sys, numpy; from niic import *; from niic.priors.prior_set import Priors;"
-        "Priors({'a': Normal(0, 1), 'b': LogUniform(1, 2)}).draw(100, numpy.random.default_rng(0));"
+        "priors = Priors({'a': Normal(0, 1), 'b': LogUniform(1, 2)});"
+        "priors.coordinates(priors.draw(100, numpy.random.default_rng(0)));"
         "assert not {'scipy', 'numba'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
