@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 from niic.errors import NiicError
 from niic.kernel.loop import join, run_leg
-from niic.state import Failure, Leg, Link, Matrix, Stack, Target
+from niic.state import Failure, Leg, Link, Matrix, Points, Stack, Target, Values
 
 Explain = Callable[[Failure], NiicError]
 
@@ -25,8 +25,12 @@ class Outcome(NamedTuple):
 
 class Team(Protocol):
     size: int
+    signal: int  # one that has reached another process, or 0
 
     def run(self, order: Order) -> Outcome: ...
+
+    def evaluate(self, points: Points) -> Values:
+        """Return the model's values, or raise the NiicError that explains the first point that failed."""
 
     def on_each_host(self, action: Callable[[], None]) -> None:
         """Call `action` once on every host that has worked."""

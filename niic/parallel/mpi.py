@@ -69,6 +69,7 @@ class World:
         # A communicator of our own keeps our messages apart from those of the user's script.
         self._comm, request = mpi.COMM_WORLD.Idup()
         self._wait(request.Test)
+        self._posted: list[Any] = []  # a request keeps its buffer alive
         self._groups: dict[int, Any] = {self.size: self._comm}
         near = self._comm.Split_type(mpi.COMM_TYPE_SHARED)
         self.host = near.group.Translate_ranks([0], self._comm.group)[0]  # the first rank on this host
@@ -84,6 +85,11 @@ class World:
         content = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
         requests = [self._comm.Isend(content, rank) for rank in ranks]
         self._wait(lambda: self._mpi.Request.Testall(requests), len(requests))
+
+    def post(self, message: object, rank: int) -> None:
+        """Send without waiting for the rank, which may be at work, to receive it."""
+        self._posted = [request for request in self._posted if not request.Test()]
+        self._posted.append(self._comm.Isend(pickle.dumps(message, pickle.HIGHEST_PROTOCOL), rank))
 
     def receive(self, rank: int) -> Any:
         return self.collect([rank])[0]
@@ -104,6 +110,13 @@ class World:
 
         self._wait(complete)
         return [pickle.loads(contents[rank]) for rank in ranks]
+
+    def ready(self, wait: bool) -> int | None:
+        """Return a rank that has sent a message, or None if there is none and one is not to `wait`."""
+        status = self._mpi.Status()
+        if wait:
+            self._wait(lambda: self._comm.Iprobe(status=status))
+        return status.source if wait or self._comm.Iprobe(status=status) else None
 
     def gatherer(self, table: "Matrix", parts: list[tuple[int, int]]) -> Callable[[], None]:
         """Return a function by which the first ranks, each owning one of `parts`, complete `table`."""

@@ -1,11 +1,14 @@
 """Workers that are MPI ranks. Rank 0 leads, and the others do as it says until it sends the ending."""
 
+import collections
 import contextlib
 import ctypes
 import math
 import pickle
+import time
 import traceback
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,14 +16,19 @@ import numpy as np
 from niic.errors import InputError, MachineError, NiicError
 from niic.kernel import barrier
 from niic.kernel.loop import shares
-from niic.parallel import blas_threads
+from niic.parallel import batches, blas_threads
 from niic.parallel.base import Explain, Order, Outcome, combine, work
 from niic.parallel.mpi import World
 from niic.parallel.signals import Signals
-from niic.state import OK, Link, Prior, Target, Vector
+from niic.state import OK, Link, Points, Prior, Target, Values, Vector
 
 GATHER = ctypes.CFUNCTYPE(ctypes.c_int64)
 CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
+
+SHORTEST_PIECE = 1e-3  # seconds; a message there and back takes a tenth of this
+ROLL_CALL_SECONDS = 1.0  # idle ranks are asked this often whether a signal has reached them
+FEW = 8  # between hosts, a leader of more ranks than this does nothing but keep them supplied
+POINTS_AT = 16  # on the board, the counter of pieces has a cache line to itself
 
 
 class Loaded(NamedTuple):
@@ -41,6 +49,21 @@ class Share(NamedTuple):
     parts: list[tuple[int, int]]
 
 
+class Batch(NamedTuple):
+    """Points that lie on the board, for any rank to take."""
+
+    shape: tuple[int, ...]
+    factor_only: bool
+    cuts: list[int]
+
+
+class Parcel(NamedTuple):
+    """One piece of a batch, sent to one rank."""
+
+    points: Points
+    first: int
+
+
 class Ending(NamedTuple):
     value: Any
     error: BaseException | None
@@ -54,10 +77,12 @@ class Leader:
         self._followers = range(1, world.size)
         self._hosts: list[int] | None = None
         self._worked = 1
+        self.signal, self._heard = 0, time.monotonic()
 
     @contextlib.contextmanager
     def begin(self, target: Target, explain: Explain, theta: Vector) -> Iterator["Leader"]:
         self.target, self.explain = target, explain
+        self._batches = batches.Batches(target, explain, self._spread, SHORTEST_PIECE)
         self._roll_call()
         self.world.send(Begin(target.prior, theta), self._followers)
         with blas_threads.sharing(int(self.world.cores)):
@@ -83,6 +108,45 @@ class Leader:
                 barrier.clear(np.frombuffer(world.board), crowded=world.cores < 1)
             world.send(share, busy)
             return combine([_work(world, self.target, self.explain, share), *world.collect(busy)])
+
+    def evaluate(self, points: Points) -> Values:
+        if overdue := time.monotonic() > self._heard + ROLL_CALL_SECONDS:
+            self._heard = time.monotonic()
+        return self._batches.evaluate(points, self.size, everyone=overdue)
+
+    def _spread(self, points: Points, cuts: list[int], ranks: int) -> list[batches.Piece]:
+        world, coordinates = self.world, points.coordinates
+        with _or_abort(world):
+            if 8 * (POINTS_AT + coordinates.size) > len(world.board):
+                answers = self._by_message(points, cuts, ranks)
+            else:
+                board = np.frombuffer(world.board)
+                board[0], board[POINTS_AT:][: coordinates.size] = 0, coordinates.ravel()
+                batch = Batch(coordinates.shape, points.factor_only, cuts)
+                world.send(batch, range(1, ranks))
+                mine = _take(world, self.target, self.explain, batch)
+                answers = [(mine, 0), *world.collect(range(1, ranks))]
+        self.signal = self.signal or max(signal for _, signal in answers)
+        return [piece for pieces, _ in answers for piece in pieces]
+
+    def _by_message(self, points: Points, cuts: list[int], ranks: int) -> list[Any]:
+        """Send a rank its next piece as it returns one. If the leader works too, each has one in reserve."""
+        world, works = self.world, ranks <= FEW
+        left = collections.deque(Parcel(batches.part(points, range(a, b)), a) for a, b in pairwise(cuts))
+        free, due, answers = collections.deque([*range(1, ranks)] * (1 + works)), 0, []
+        while left or due:
+            while len(left) > works and free:
+                world.post(left.popleft(), free.popleft())
+                due += 1
+            if rank := world.ready(wait=not (works and left)):
+                answers.append(world.receive(rank))
+                free.append(rank)
+                due -= 1
+            else:
+                answers.append(([batches.evaluate_piece(self.target, self.explain, *left.popleft())], 0))
+            if answers[-1][0][0].error:
+                left.clear()
+        return answers
 
     def on_each_host(self, action: Callable[[], None]) -> None:
         others = sorted(set((self._hosts or [])[: self._worked - 1]) - {0})
@@ -125,10 +189,20 @@ def follow(world: World, load: Callable[[], Loaded]) -> Ending:
                 answer = _value(target, message.theta)
             elif isinstance(message, Share):
                 answer = _work(world, target, loaded.explain, message)._replace(signal=signals.received)
+            elif isinstance(message, Batch):
+                answer = _take(world, target, loaded.explain, message), signals.received
+            elif isinstance(message, Parcel):
+                answer = [batches.evaluate_piece(target, loaded.explain, *message)], signals.received
             else:
                 answer = _attempt(message)
             world.send(answer, [0])
         return message
+
+
+def _take(world: World, target: Target, explain: Explain, batch: Batch) -> list[batches.Piece]:
+    board = np.frombuffer(world.board)
+    points = Points(board[POINTS_AT:][: math.prod(batch.shape)].reshape(batch.shape), batch.factor_only)
+    return batches.take_pieces(target, explain, points, batch.cuts, board)
 
 
 def _fits(world: World, share: Share) -> bool:

@@ -1,30 +1,38 @@
 """Workers in one process. The calling thread is the first of them, and often the only one."""
 
 import contextlib
+import functools
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from queue import SimpleQueue
+from typing import TypeVar
 
 import numpy as np
 
 from niic.kernel import barrier
 from niic.kernel.loop import alone, shares
-from niic.parallel import blas_threads, launcher
+from niic.parallel import batches, blas_threads, launcher
 from niic.parallel.base import Explain, Order, Outcome, combine, work
 from niic.parallel.thread_count import Headcount
-from niic.state import CALLS, Link, Target
+from niic.state import CALLS, Link, Points, Target, Values
+
+T = TypeVar("T")
+
+SHORTEST_PIECE = 3e-4  # seconds; waking a thread and the Python around a piece take a quarter of this
 
 
 class Threads:
     """A team of exactly `size` threads or, given the cost of a call, of as many of them as pay off."""
+
+    signal = 0
 
     def __init__(self, target: Target, explain: Explain, size: int, seconds_per_call: float | None) -> None:
         self.target, self.explain, self.size = target, explain, size
         self._seconds_per_call = seconds_per_call if size > 1 else None
         self._headcount: Headcount | None = None
         self._helpers: list[tuple[threading.Thread, SimpleQueue]] = []
-        self._done: SimpleQueue[tuple[int, Outcome | BaseException]] = SimpleQueue()
+        self._batches = batches.Batches(target, explain, self._spread, SHORTEST_PIECE)
         self._cores = launcher.cores()
         self._limits = contextlib.ExitStack()
 
@@ -42,6 +50,15 @@ class Threads:
 
     def on_each_host(self, action: Callable[[], None]) -> None:
         action()
+
+    def evaluate(self, points: Points) -> Values:
+        return self._batches.evaluate(points, self.size)
+
+    def _spread(self, points: Points, cuts: list[int], threads: int) -> list[batches.Piece]:
+        counter = np.zeros(1)
+        task = functools.partial(batches.take_pieces, self.target, self.explain, points, cuts, counter)
+        taken = self._at_once([task] * threads, lambda: batches.advance(counter, batches.EXHAUSTED))
+        return [piece for pieces in taken for piece in pieces]
 
     def run(self, order: Order) -> Outcome:
         if self._seconds_per_call is None:
@@ -64,29 +81,34 @@ class Threads:
         board = np.empty(barrier.board_size(order.stack))
         barrier.clear(board, crowded=len(parts) > self._cores)
         links = [Link(*part, worker, len(parts), board, 0) for worker, part in enumerate(parts)]
-        while len(self._helpers) < len(links) - 1:
+        tasks = [functools.partial(work, self.target, self.explain, order, link) for link in links]
+        return combine(self._at_once(tasks, lambda: barrier.withdraw(board)))
+
+    def _at_once(self, tasks: Sequence[Callable[[], T]], abandon: Callable[[], object]) -> list[T]:
+        """Give each task a thread. If one raises, `abandon` must make the others return soon."""
+        while len(self._helpers) < len(tasks) - 1:
             inbox: SimpleQueue = SimpleQueue()
-            thread = threading.Thread(target=self._serve, args=(inbox,), name="niic", daemon=True)
+            thread = threading.Thread(target=_serve, args=(inbox,), name="niic", daemon=True)
             thread.start()
             self._helpers.append((thread, inbox))
+        answers: list[SimpleQueue] = [SimpleQueue() for _ in tasks[1:]]
         try:
-            for link, (_thread, inbox) in zip(links[1:], self._helpers):
-                inbox.put((order, link))
-            outcomes = {0: work(self.target, self.explain, order, links[0])}
+            for task, answer, (_thread, inbox) in zip(tasks[1:], answers, self._helpers):
+                inbox.put((task, abandon, answer))
+            results = [tasks[0](), *(answer.get() for answer in answers)]
         except BaseException:
-            barrier.withdraw(board)
+            abandon()
             raise
-        for _ in links[1:]:
-            worker, outcome = self._done.get()
-            if isinstance(outcome, BaseException):
-                raise outcome
-            outcomes[worker] = outcome
-        return combine([outcomes[link.worker] for link in links])
+        for result in results:
+            if isinstance(result, BaseException):
+                raise result
+        return results
 
-    def _serve(self, inbox: SimpleQueue) -> None:
-        for order, link in iter(inbox.get, None):
-            try:
-                self._done.put((link.worker, work(self.target, self.explain, order, link)))
-            except BaseException as error:
-                barrier.withdraw(link.board)
-                self._done.put((link.worker, error))
+
+def _serve(inbox: SimpleQueue) -> None:
+    for task, abandon, answer in iter(inbox.get, None):
+        try:
+            answer.put(task())
+        except BaseException as error:
+            abandon()
+            answer.put(error)

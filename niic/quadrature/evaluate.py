@@ -1,15 +1,15 @@
 """From a model to its posterior on a grid."""
 
-import contextlib
 import functools
-from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from niic.errors import InputError
 from niic.kernel.evaluate import thetas
+from niic.parallel.base import Team
 from niic.parallel.launcher import cores
+from niic.parallel.threads import Threads
 from niic.quadrature.posterior import Posterior
 from niic.quadrature.refine import Integral, integrate
 from niic.state import Matrix, Prior, Target, Vector
@@ -32,12 +32,12 @@ def evaluate(model: "Model", points: int | None = None, threads: int | None = No
     points = _checked(points, len(free))
     prior = priors.standard()
     threads = threads or (cores() if model.thread_safe else 1)
-    with ThreadPoolExecutor(threads) if threads > 1 else contextlib.nullcontext() as pool:
-        target = Target(model.likelihood, model.factor, model.data, prior)
-        posterior, found, escapes = _cover(model, target, points, pool)
+    target = Target(model.likelihood, model.factor, model.data, prior)
+    with Threads(target, model.error, threads, None) as team:
+        posterior, found, escapes = _cover(model, team, prior, points)
         log_evidence, error = found.log_value, found.error
         if model.factor:
-            _, whole, _ = _cover(model, Target(model.factor, 0, model.data, prior), points, pool)
+            _, whole, _ = _cover(model, team, prior, points, factor_only=True)
             log_evidence, error = log_evidence - whole.log_value, error + whole.error
 
     reasons, notes = [], []
@@ -100,15 +100,14 @@ def _checked(points: int | None, dimensions: int) -> int:
 
 
 def _cover(
-    model: "Model", target: Target, points: int, pool: Executor | None
+    model: "Model", team: Team, prior: Prior, points: int, factor_only: bool = False
 ) -> tuple[Posterior, Integral, bool]:
     """Integrate over ever more of the priors' tails, and say whether the mass still presses on the edge."""
-    prior = target.prior
     calls = 0
     for reach in REACHES:
         lower = np.maximum(prior.lower, np.minimum(prior.upper, 0.0) - reach)
         upper = np.minimum(prior.upper, np.maximum(prior.lower, 0.0) + reach)
-        posterior = Posterior(model, target, lower, upper, pool)
+        posterior = Posterior(model, team, prior, lower, upper, factor_only)
         found = integrate(posterior, lower.size, points)
         calls = posterior.calls = calls + posterior.calls
         if found is None:

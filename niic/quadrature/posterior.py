@@ -1,77 +1,55 @@
-"""The posterior as a density on the unit cube, evaluated in compiled code on several threads."""
+"""The posterior as a density on the unit cube."""
 
 import math
-from concurrent.futures import Executor
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from niic.compile.jit import compiled
-from niic.kernel.evaluate import evaluate, thetas
-from niic.state import CALLS, N_TALLIES, NANS, OK, Failure, Matrix, Scratch, Target, Vector, new_scratch
+from niic.errors import NiicError
+from niic.kernel.evaluate import thetas
+from niic.parallel.base import Team
+from niic.state import LOG_LIKELIHOOD, LOG_PRIOR, Matrix, Points, Prior, Vector
 
 if TYPE_CHECKING:
     from niic.model.model import Model
 
 # Python takes over this often, and so can notice Ctrl-C.
-TASK_SECONDS = 0.05
-TASK_POINTS = 1 << 15
+SLICE_SECONDS = 0.2
+SLICE_POINTS = (16, 1 << 15)  # for each worker, the least that keeps all busy and the most
 
 
 class Posterior:
-    """The cube spans `lower` to `upper` in the coordinates of the target's prior."""
+    """The cube spans `lower` to `upper` in the coordinates of `prior`."""
 
-    def __init__(self, model: "Model", target: Target, lower: Vector, upper: Vector, pool: Executor | None):
-        self.model, self.target, self.lower, self.span, self.pool = model, target, lower, upper - lower, pool
+    def __init__(
+        self, model: "Model", team: Team, prior: Prior, lower: Vector, upper: Vector, factor_only: bool
+    ) -> None:
+        self.model, self.team, self.prior, self.factor_only = model, team, prior, factor_only
+        self.lower, self.span = lower, upper - lower
         self.calls = self.nan_calls = 0
         self.nan_point: Vector | None = None
 
     def __call__(self, units: Matrix) -> Vector:
-        heights = np.empty(len(units))
-        size = int(np.clip(TASK_SECONDS / max(self.model.seconds_per_call, 1e-9), 1, TASK_POINTS))
-
-        def task(first: int) -> tuple[int, Scratch, Vector, Vector]:
-            scratch = new_scratch(self.target.prior, None)
-            tally, nan_at = np.zeros(N_TALLIES), np.zeros(self.lower.size)
-            part = slice(first, first + size)
-            box = self.lower, self.span
-            status = _fill(self.target, scratch, box, units[part], heights[part], tally, nan_at)
-            return status, scratch, tally, nan_at
-
-        if not self.calls:
-            task(len(units))  # compiles, in this thread alone
-        firsts = range(0, len(units), size)
-        spread = self.pool.map if self.pool and len(firsts) > 1 else map
-        for status, scratch, tally, nan_at in spread(task, firsts):
-            if status != OK and self.model.interrupted:
-                raise KeyboardInterrupt
-            if status != OK:
-                raise self.model.error(
-                    Failure(status, 0, thetas(self.target.prior, scratch.proposal[None])[0])
-                )
-            if tally[NANS] and not self.nan_calls:
-                self.nan_point = thetas(self.target.prior, nan_at[None])[0]
-            self.calls += int(tally[CALLS])
-            self.nan_calls += int(tally[NANS])
+        each = np.clip(SLICE_SECONDS / max(self.model.seconds_per_call, 1e-9), *SLICE_POINTS)
+        size, heights = int(each) * self.team.size, np.empty(len(units))
+        for first in range(0, len(units), size):
+            heights[first : first + size] = self._heights(
+                self.lower + units[first : first + size] * self.span
+            )
         return heights + math.log(self.span.prod())
 
-
-@compiled
-def _fill(
-    target: Target,
-    scratch: Scratch,
-    box: tuple[Vector, Vector],
-    units: Matrix,
-    heights: Vector,
-    tally: Vector,
-    nan_at: Vector,
-) -> int:
-    lower, span = box
-    for row in range(heights.size):
-        for i in range(lower.size):
-            scratch.proposal[i] = lower[i] + units[row, i] * span[i]
-        status, prior, likelihood = evaluate(target, scratch, tally, nan_at)
-        if status != OK:
-            return status
-        heights[row] = prior + likelihood
-    return OK
+    def _heights(self, coordinates: Matrix) -> Vector:
+        try:
+            values = self.team.evaluate(Points(coordinates, self.factor_only))
+        except NiicError:
+            if self.model.interrupted:
+                raise KeyboardInterrupt from None
+            raise
+        heights = values.rows[:, LOG_PRIOR] + values.rows[:, LOG_LIKELIHOOD]
+        nans = np.flatnonzero(np.isnan(heights))
+        if nans.size and not self.nan_calls:
+            self.nan_point = thetas(self.prior, coordinates[nans[:1]])[0]
+        self.calls += values.calls
+        self.nan_calls += nans.size
+        heights[nans] = -math.inf
+        return heights
