@@ -8,6 +8,7 @@ Chains move in the coordinates of a `Prior`, which leave out fixed parameters; `
 user's full vector. Arrays are C-contiguous, of float64 or int64, and random streams are uint64.
 """
 
+import ctypes
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,9 @@ Vector = NDArray[np.float64]
 Matrix = NDArray[np.float64]
 Indices = NDArray[np.int64]
 Stream = NDArray[np.uint64]
+
+# The C type of every function that the kernel calls by address: see `Target`.
+CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 
 # How a call of the model, or a leg, ended. Zero is a failure because a callback that raises returns it.
 RAISED, OK, INFINITE, NEVER_FINITE = 0, 1, 2, 3
@@ -50,7 +54,7 @@ class Prior(NamedTuple):
     periodic: Indices  # 1 where the coordinate wraps from upper to lower
     slot: Indices  # each coordinate's place in theta
     template: Vector  # (n_parm,), theta with the fixed values filled in
-    kind: Indices  # these three belong to kernel/prior.py
+    kind: Indices  # these three belong to priors/density.py
     constants: Matrix
     table: Matrix | None
 
@@ -145,8 +149,8 @@ class Link(NamedTuple):
     last: int
     worker: int
     workers: int
-    board: Vector  # shared memory of `kernel.meet.board_size`, zeroed before each leg
-    gather: int  # where they share none: address of `int64 f(void)`, which fills in a private board
+    board: Vector  # shared memory of `kernel.barrier.board_size`, zeroed before each leg
+    gather: int  # where they share none: address of a callback that fills in a private board
 
 
 class Failure(NamedTuple):

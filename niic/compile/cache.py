@@ -38,14 +38,14 @@ class ObjectCode(NamedTuple):
     pinned: object = None  # what it holds the address of, which ties it to this process
 
 
-class Library(NamedTuple):
+class LinkedCode(NamedTuple):
     addresses: dict[str, int]
     refusal: str | None
     owner: object  # the code is unloaded with this
 
 
 _lock = threading.RLock()
-_linked: dict[str, Library] = {}
+_linked: dict[str, LinkedCode] = {}
 _serial = itertools.count()
 
 
@@ -82,7 +82,7 @@ def toolchain() -> str:
     return hashlib.sha256("".join(parts).encode() + b"".join(map(Path.read_bytes, sources))).hexdigest()
 
 
-def link(key: Fingerprint, build: Callable[[], ObjectCode]) -> Library:
+def link(key: Fingerprint, build: Callable[[], ObjectCode]) -> LinkedCode:
     """Return the code cached under `key`, calling `build` if there is none.
 
     Under an incomplete key only a refusal is remembered. At worst that is slow, never wrong.
@@ -99,7 +99,7 @@ def link(key: Fingerprint, build: Callable[[], ObjectCode]) -> Library:
                     code = build()
                     if code.refusal or (key.complete and code.pinned is None):
                         _write(path, code)
-        library = Library({}, code.refusal, None) if code.refusal else _link(code)
+        library = LinkedCode({}, code.refusal, None) if code.refusal else _link(code)
         if code.refusal or key.complete:
             _linked[key.digest] = library
         return library
@@ -110,7 +110,7 @@ def _linker() -> Any:
     return llvm.create_lljit_compiler(target_machine(), suppress_errors=True)
 
 
-def _link(code: ObjectCode) -> Library:
+def _link(code: ObjectCode) -> LinkedCode:
     builder = llvm.JITLibraryBuilder().add_object_img(code.image).add_current_process()
     if code.imports:
         _load_runtime(code.imports)
@@ -120,7 +120,7 @@ def _link(code: ObjectCode) -> Library:
     for name in code.exports:
         builder.export_symbol(name)
     loaded = builder.link(_linker(), f"niic{next(_serial)}")
-    return Library({name: loaded[name] for name in code.exports}, None, (loaded, code.pinned))
+    return LinkedCode({name: loaded[name] for name in code.exports}, None, (loaded, code.pinned))
 
 
 def _load_runtime(symbols: Sequence[str]) -> None:

@@ -26,7 +26,7 @@ _roots: dict[Any, Fingerprint] = {}
 
 
 def numba_type(layout: Any, readonly: bool = False) -> Any:
-    """Return the type of the value that `words.pack` gave this layout."""
+    """Return the type of the value that `abi.pack` gave this layout."""
     if isinstance(layout, str):
         return getattr(types, layout)
     if layout[0] == "array":
@@ -163,23 +163,14 @@ def _element(context: Any, builder: Any, kind: Any, array: Any, index: Any = Non
     return data if index is None else builder.gep(data, [index])
 
 
-def _call(builder: Any, address: Any, args: list[Any]) -> Any:
-    prototype = ir.FunctionType(WORD, [arg.type for arg in args])
-    return builder.call(builder.inttoptr(address, prototype.as_pointer()), args)
-
-
 @intrinsic
 def call_model(_: Any, address: Any, theta: Any, data: Any, value: Any) -> Any:
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         point, result = _element(context, builder, theta, args[1]), _element(context, builder, value, args[3])
-        return _call(builder, args[0], [point, args[2], result])
+        prototype = ir.FunctionType(WORD, [point.type, WORD, result.type])
+        return builder.call(builder.inttoptr(args[0], prototype.as_pointer()), [point, args[2], result])
 
     return types.int64(types.int64, theta, types.int64, value), codegen
-
-
-@intrinsic
-def call_plain(_: Any, address: Any) -> Any:
-    return types.int64(types.int64), lambda context, builder, signature, args: _call(builder, args[0], [])
 
 
 def _word(context: Any, builder: Any, kind: Any, args: Any) -> Any:

@@ -24,7 +24,7 @@ from numba.extending import intrinsic, overload
 from niic.compile import bounds_checks, lowering, vectorise
 from niic.compile.cache import ObjectCode, target_machine
 from niic.compile.fingerprint import translate
-from niic.model.machine import ADDRESS, BUILDS, Refusal
+from niic.compile.model_code import ADDRESS, BUILDS, Refusal
 from niic.state import OK, RAISED
 
 # All of fastmath that keeps NaN and infinity.
@@ -140,7 +140,6 @@ def _build(text: str, name: str, entry: str) -> Any:
     # Calls are marked only now, because simplifying rewrites them.
     module = lowering.export(vectorise.interleave(vectorise.offer(text)), entry)
     lowering.optimise(module, vectorise=True)
-    module = llvm.parse_assembly(vectorise.unshuffle(str(module)))
     vectorise.restore(module)
     return module
 

@@ -8,9 +8,3 @@ from niic.state import Vector
 def call_model(address: int, theta: Vector, data: int, value: Vector) -> int:
     """Call the callback at `address`, as `state.Target` describes it."""
     raise NotImplementedError
-
-
-@primitive
-def call_plain(address: int) -> int:
-    """Call `int64 f(void)`."""
-    raise NotImplementedError

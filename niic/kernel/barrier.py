@@ -13,7 +13,7 @@ import math
 import numpy as np
 
 from niic.compile.jit import inline, primitive
-from niic.compile.primitives import call_plain
+from niic.compile.primitives import call_model
 from niic.state import LOG_LIKELIHOOD, OK, Link, Matrix, Stack, Vector
 
 ARRIVED, HELD, ASLEEP, LOOKS = range(4)  # arrivals and meetings so far; sleepers; looks before sleeping
@@ -96,7 +96,10 @@ def meet(link: Link, states: Matrix, meeting: int, healthy: bool) -> bool:
             table[rung * width + column] = states[rung, column]
     if not healthy:
         table[link.first * width + LOG_LIKELIHOOD] = math.nan
-    healthy = call_plain(link.gather) == OK if link.gather else wait_for_all(board, link.workers, meeting)
+    if link.gather:
+        healthy = call_model(link.gather, board, 0, board) == OK
+    else:
+        healthy = wait_for_all(board, link.workers, meeting)
     for rung in range(n_rungs):
         for column in range(width):
             states[rung, column] = table[rung * width + column]

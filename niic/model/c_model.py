@@ -63,24 +63,6 @@ int64_t niic_callback(const double *theta, const struct arguments *given, double
 }}
 """
 
-# A program that calls the model once, for the compiler's address sanitiser to name the line of a stray index.
-_PROBE = """\
-#include <stdio.h>
-#include <stdlib.h>
-
-__attribute__((weak)) int ndim_data = {columns}, N_parm = {n_parm};
-{signature};
-
-int main(void)
-{{
-    size_t cells = (size_t) {lines} * {columns};
-    double *theta = malloc({n_parm} * sizeof(double)), *data = malloc(cells * sizeof(double));
-    if (fread(theta, sizeof(double), {n_parm}, stdin) + fread(data, sizeof(double), cells, stdin))
-        logll_beta(theta, {lines}, data, 1.0);
-    return 0;
-}}
-"""
-
 
 class _Arguments(ctypes.Structure):
     _fields_ = (
@@ -91,17 +73,12 @@ class _Arguments(ctypes.Structure):
     )
 
 
-class Library:
+class CModel:
     def __init__(self, path: Path, table: Matrix, n_parm: int) -> None:
         self.path, self.table = path, table
-        self._sizes = {
-            "lines": len(table),
-            "columns": table.shape[1],
-            "n_parm": n_parm,
-            "signature": SIGNATURE,
-        }
         _check_signature(path)
-        glue = _GLUE.format(**self._sizes, margin=THETA_MARGIN, ok=OK, raised=RAISED)
+        sizes = {"lines": len(table), "columns": table.shape[1], "n_parm": n_parm}
+        glue = _GLUE.format(**sizes, signature=SIGNATURE, margin=THETA_MARGIN, ok=OK, raised=RAISED)
         with tempfile.TemporaryDirectory(prefix="niic") as scratch:
             shared, rule = Path(scratch, "model.so"), Path(scratch, "model.d")
             # A helper named like a function of the C library must stay the model's own.
@@ -144,7 +121,7 @@ class Library:
                 if one is not None and other is not None and differ(one, other, lambda _: 0.0):
                     lines, columns = self.table.shape
                     raise ModelError(
-                        f"{self._stray_line(theta)} indexes outside theta ({theta.size} parameters) or the "
+                        f"{self.path} indexes outside theta ({theta.size} parameters) or the "
                         f"data ({lines} lines of {columns}), at {errors.show_point(names, theta)}."
                     )
 
@@ -185,21 +162,6 @@ class Library:
             "-lm",
         ]
         return subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
-
-    def _stray_line(self, theta: Vector) -> str:
-        with tempfile.TemporaryDirectory(prefix="niic") as scratch:
-            probe = Path(scratch, "probe")
-            if not self._compile(
-                _PROBE.format(**self._sizes), probe, ["-g", "-fsanitize=address"]
-            ).returncode:
-                done = subprocess.run(
-                    [probe], input=theta.tobytes() + self.table.tobytes(), capture_output=True
-                )
-                if found := re.search(
-                    rf"{re.escape(self.path.name)}:(\d+)", done.stderr.decode(errors="replace")
-                ):
-                    return f"{self.path}, line {found[1]},"
-        return str(self.path)
 
 
 def _check_signature(path: Path) -> None:

@@ -1,18 +1,19 @@
-"""A user's function behind the address that the kernel calls, and the plain Python way to get one."""
+"""A user's function behind the address that the kernel calls, as machine code or as plain Python."""
 
 import ctypes
 import numbers
 import reprlib
 import time
+import types
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from niic.state import OK, RAISED, Vector
-
-PROTOTYPE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
+from niic.compile.abi import pack
+from niic.compile.fingerprint import fingerprint, translate, undecorated
+from niic.state import CALLBACK, OK, RAISED, Vector
 
 
 class NotANumber(Exception):
@@ -31,7 +32,7 @@ def number(value: object) -> float:
 
 
 @dataclass(frozen=True)
-class Source:
+class UserFunction:
     """A function as the user wrote it, with the arguments that follow theta."""
 
     name: str
@@ -41,6 +42,13 @@ class Source:
 
     def __call__(self, theta: Vector) -> float:
         return number(self.function(np.array(theta, dtype=float), *self.arguments))
+
+    def without_decorators(self) -> "UserFunction":
+        """Return a copy that the interpreter runs all of, checking every index, or `self` if it is one."""
+        function = undecorated(self.function)
+        if isinstance(function, types.FunctionType) and fingerprint(self.function).decorated:
+            return replace(self, function=translate(function, lambda twin: twin, {}))
+        return self
 
 
 @dataclass(frozen=True)
@@ -55,12 +63,12 @@ class Callback:
     def __call__(self, theta: Vector) -> float | None:
         """Return the value at theta, or None if the function raised."""
         point, value = np.array(theta, dtype=float), ctypes.c_double()
-        status = PROTOTYPE(self.address)(point.ctypes.data, self.data, ctypes.addressof(value))
+        status = CALLBACK(self.address)(point.ctypes.data, self.data, ctypes.addressof(value))
         return value.value if status == OK else None
 
     def seconds(self, theta: Vector, calls: int) -> float:
         """Return the time of one call, less that of calling it from Python."""
-        call, value = PROTOTYPE(self.address), ctypes.c_double()
+        call, value = CALLBACK(self.address), ctypes.c_double()
         points = np.tile(np.asarray(theta, dtype=float), (calls, 1))
         arguments = [(point.ctypes.data, self.data, ctypes.addressof(value)) for point in points]
 
@@ -72,14 +80,21 @@ class Callback:
                 times.append(time.perf_counter() - start)
             return min(times)
 
-        idle = ctypes.cast(ctypes.CDLL(None).labs, PROTOTYPE)
+        idle = ctypes.cast(ctypes.CDLL(None).labs, CALLBACK)
         return max(fastest(call) - fastest(idle), 1e-8)
 
     def exception_at(self, theta: Vector) -> BaseException | None:
         return self.raised.get(hash(np.asarray(theta, dtype=float).tobytes()))
 
 
-def interpreted(source: Source) -> Callback:
+def machine_code(source: UserFunction, address: int, owner: object) -> Callback:
+    """Return the callback that passes the function's arguments to one of its compiled builds."""
+    image, _ = pack((np.empty(source.n_parm), *source.arguments))
+    memory = np.frombuffer(image, np.int64).copy()
+    return Callback(address, memory.ctypes.data, (owner, memory, source.arguments))
+
+
+def interpreted(source: UserFunction) -> Callback:
     function, arguments, vector = source.function, source.arguments, ctypes.c_double * source.n_parm
     raised: dict[int, BaseException] = {}
     # Wrapping an address costs more than the call itself, and a worker passes the same two every time.
@@ -106,5 +121,5 @@ def interpreted(source: Source) -> Callback:
             return RAISED
         return OK
 
-    pointer = PROTOTYPE(callback)
+    pointer = CALLBACK(callback)
     return Callback(ctypes.cast(pointer, ctypes.c_void_p).value or 0, owner=pointer, raised=raised)

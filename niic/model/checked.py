@@ -10,10 +10,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from niic.compile import model_code
 from niic.compile.fingerprint import undecorated
 from niic.errors import InputError, ModelError
-from niic.model import errors, machine
-from niic.model.callbacks import Callback, Source, interpreted
+from niic.model import errors
+from niic.model.callbacks import Callback, UserFunction, interpreted, machine_code
 from niic.state import Matrix, Vector
 
 SWITCH = "NIIC_COMPILE"
@@ -54,7 +55,7 @@ class Routine:
     names: Sequence[str]  # of the parameters
     kind: str  # "compiled", "python" or "c"
     callback: Callback
-    source: Source | None = None
+    source: UserFunction | None = None
     strict: Callback | None = None  # compiled with every operation rounded as written
     notes: list[str] = field(default_factory=list)
     repeatable: bool = True
@@ -94,9 +95,9 @@ class Routine:
         advice = "It called exit." if self.kind == "c" else "It does not fail there when called again."
         return ModelError(f"{self.name} failed at {point}. {advice}")
 
-    def with_arguments(self, source: Source) -> Callback:
+    def with_arguments(self, source: UserFunction) -> Callback:
         """Return the same build, for other values of the floats among its arguments."""
-        return machine.with_arguments(self.strict, source) if self.strict else interpreted(source)
+        return machine_code(source, self.strict.address, self.strict) if self.strict else interpreted(source)
 
     def survey(self, draws: Draws, build: Callback | None = None) -> tuple[Matrix, Vector]:
         """Evaluate the first points, and return those with their values, the highest first."""
@@ -245,19 +246,19 @@ def _within(points: Matrix, seconds: float) -> Iterator[Vector]:
             return
 
 
-def build(source: Source, names: Sequence[str], draws: Draws) -> tuple[Routine, Matrix, Vector]:
+def build(source: UserFunction, names: Sequence[str], draws: Draws) -> tuple[Routine, Matrix, Vector]:
     """Return the checked routine, and the points that it was tried at with their values, highest first."""
     mode = getattr(undecorated(source.function), "__globals__", {}).get(SWITCH, "fast")
     if mode not in ("fast", "strict", "off"):
         raise InputError(f'{SWITCH} = {mode!r} is not one of "fast", "strict" and "off".')
     try:
         if mode == "off":
-            raise machine.Refusal(f'{SWITCH} is "off"')
+            raise model_code.Refusal(f'{SWITCH} is "off"')
         routine, tried, values = _compiled(source, names, draws, mode)
-    except machine.Refusal as refusal:
+    except model_code.Refusal as refusal:
         note = f"{source.name} runs as plain Python, which is slower, because {refusal}."
         routine = Routine(source.name, names, "python", interpreted(source), source, notes=[note])
-        if (bare := machine.without_decorators(source)) is not source:
+        if (bare := source.without_decorators()) is not source:
             routine.audit = Routine(source.name, names, "python", routine.callback, bare).check_indices
     with np.errstate(all="ignore"):
         if routine.kind == "python":
@@ -270,9 +271,11 @@ def build(source: Source, names: Sequence[str], draws: Draws) -> tuple[Routine, 
 
 
 def _compiled(
-    source: Source, names: Sequence[str], draws: Draws, mode: str
+    source: UserFunction, names: Sequence[str], draws: Draws, mode: str
 ) -> tuple[Routine, Matrix, Vector]:
-    fast, strict, plain = machine.builds(source)
+    code = model_code.link(source.function, (np.empty(source.n_parm), *source.arguments))
+    fast, strict = (machine_code(source, code.addresses[name], code) for name in model_code.BUILDS)
+    plain = source.without_decorators()
     routine = Routine(source.name, names, "compiled", fast if mode == "fast" else strict, plain, strict)
     try:
         tried, values = routine.survey(draws, strict)
@@ -285,7 +288,7 @@ def _compiled(
             raise
         found = f"without its decorators it raises {type(fault.__cause__).__name__}"
     if found:
-        raise machine.Refusal(found)
+        raise model_code.Refusal(found)
     if found := routine._against_strict(tried, _rounding):
         routine.callback = strict
         routine.notes.append(f"The fast build is dropped for one that rounds exactly as written: {found}.")

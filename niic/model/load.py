@@ -19,7 +19,7 @@ from niic.inputs.data import Table
 from niic.inputs.ini import Ini
 from niic.model import checked, errors, extras, symmetry, tempering
 from niic.model.arguments import accepts, after_theta, digest, read_only
-from niic.model.callbacks import Source
+from niic.model.callbacks import UserFunction
 from niic.model.checked import Draws, Routine
 from niic.model.declared import checked_priors
 from niic.model.importer import Project
@@ -42,7 +42,7 @@ def from_functions(
 ) -> Model:
     priors, data = Priors(priors_mapping), read_only(data)
     arguments = after_theta("log_likelihood", log_likelihood, data, required=True)
-    source = Source("log_likelihood", log_likelihood, arguments, len(priors.names))
+    source = UserFunction("log_likelihood", log_likelihood, arguments, len(priors.names))
     hashes = {
         "model": fingerprint(log_likelihood, state=False).digest,
         "data": digest(data),
@@ -88,7 +88,7 @@ def from_files(ini: Ini, table: Table) -> Model:
         else:
             from niic.model import c_model
 
-            library = c_model.Library(c, raw, len(priors.names))
+            library = c_model.CModel(c, raw, len(priors.names))
             likelihood = functools.partial(library.build, priors.names)
 
         def find(name: str, default: Any = None) -> Any:
@@ -147,7 +147,9 @@ def _assemble(
     if parts.factor is not None:
         if not (callable(parts.factor) and accepts(parts.factor, 1)):
             raise InputError("log_prior_factor must be a function of (theta).")
-        factor, _, _ = checked.build(Source("log_prior_factor", parts.factor, (), len(names)), names, points)
+        factor, _, _ = checked.build(
+            UserFunction("log_prior_factor", parts.factor, (), len(names)), names, points
+        )
         # The likelihood need not be defined where the factor rules a point out.
         points = functools.partial(_draws, priors, factor)
     built, tried, values = likelihood(points)
@@ -248,14 +250,14 @@ def _python_likelihood(
     inner = getattr(getattr(undecorated(tempered), "__code__", None), "co_names", ())
     if plain is not None and "log_likelihood" not in inner:
         arguments = after_theta(f"log_likelihood in {path}", plain, data, required=False)
-        source = Source("log_likelihood", plain, arguments, len(names))
+        source = UserFunction("log_likelihood", plain, arguments, len(names))
         return lambda points: checked.build(source, names, points)
     if not (callable(tempered) and accepts(tempered, 4)):
         raise InputError(
             f"{path}: logll_beta must take (ptr_one_chain, nline_data, data_NlineNdim, beta_one)."
         )
     flat = table.reshape(-1) if data is table else data
-    source = Source("logll_beta", tempered, (len(table), flat, 1.0), len(names))
+    source = UserFunction("logll_beta", tempered, (len(table), flat, 1.0), len(names))
 
     def likelihood(points: Draws) -> tuple[Routine, Matrix, Vector]:
         built, tried, values = checked.build(source, names, points)

@@ -20,10 +20,7 @@ from niic.parallel import batches, blas_threads
 from niic.parallel.base import Explain, Order, Outcome, combine, work
 from niic.parallel.mpi import World
 from niic.parallel.signals import Signals
-from niic.state import OK, Link, Points, Prior, Target, Values, Vector
-
-GATHER = ctypes.CFUNCTYPE(ctypes.c_int64)
-CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
+from niic.state import CALLBACK, OK, Link, Points, Prior, Target, Values, Vector
 
 SHORTEST_PIECE = 1e-3  # seconds; a message there and back takes a tenth of this
 ROLL_CALL_SECONDS = 1.0  # idle ranks are asked this often whether a signal has reached them
@@ -217,8 +214,8 @@ def _work(world: World, target: Target, explain: Explain, share: Share) -> Outco
         link = link._replace(board=np.zeros(barrier.board_size(order.stack)))
         gather = world.gatherer(barrier.board_rows(order.stack, link), parts)
 
-        @GATHER
-        def callback() -> int:
+        @CALLBACK
+        def callback(*_: int) -> int:
             try:
                 gather()
             except BaseException:

@@ -51,8 +51,8 @@ def test_it_runs_and_follows_edits_to_a_header(files):
         ("int nline_data, ", "", InputError, "must be declared as"),
         ("ndim_data", "n_columns", InputError, "n_columns"),
         ("beta_one * total", "pow(exp(total), beta_one)", InputError, "Take the logarithm"),
-        ("p[1]", "p[2]", ModelError, r"user_logll.c(, line 9,)? indexes outside"),
-        ("i < nline", "i <= nline", ModelError, r"user_logll.c(, line 9,)? indexes outside"),
+        ("p[1]", "p[2]", ModelError, r"user_logll.c indexes outside"),
+        ("i < nline", "i <= nline", ModelError, r"user_logll.c indexes outside"),
         ("return", "data[0] = 4; return", ModelError, "changes the data"),
     ],
 )

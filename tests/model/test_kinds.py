@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 import scipy.special
 
-from niic.compile import vectorise
+from niic.compile import model_code, vectorise
 from niic.errors import InputError, ModelError
-from niic.model import checked, machine
+from niic.model import checked
 from niic.model.load import from_functions
 
 PRIORS = {"a": (-2, 2), "b": (1, 3)}
@@ -268,5 +268,5 @@ def test_a_model_compiles_without_a_vector_maths_library(monkeypatch):
         return np.sin(theta[0] * data[:, 0]).sum() + 0.125
 
     monkeypatch.setattr(vectorise, "variants", tuple)
-    monkeypatch.setattr(machine, "_recipe", machine._recipe.__wrapped__)
+    monkeypatch.setattr(model_code, "_recipe", model_code._recipe.__wrapped__)
     check(waves, XY, "compiled")

@@ -4,7 +4,7 @@ import functools
 import hashlib
 import struct
 import types
-from dataclasses import replace
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,6 @@ import numpy as np
 
 from niic.compile import cache, fingerprint, vectorise
 from niic.compile.abi import pack
-from niic.model.callbacks import Callback, Source
 
 BUILDS = ("fast", "strict")
 ADDRESS = 4  # the word of an array's image that points to its elements
@@ -22,12 +21,11 @@ class Refusal(Exception):
     """The function cannot be compiled. The text goes on from "because"."""
 
 
-def builds(source: Source) -> tuple[Callback, Callback, Source]:
-    """Return the fast build, the strict build, and the function without any decorators of numba's."""
-    function = fingerprint.undecorated(source.function)
+def link(given: Callable[..., Any], arguments: tuple[Any, ...]) -> cache.LinkedCode:
+    """Return the builds of a function, for arguments of these shapes. The first argument is theta."""
+    function = fingerprint.undecorated(given)
     if not (isinstance(function, types.FunctionType) and fingerprint.is_own(function)):
         raise Refusal(f"its type is {type(function).__name__}, and only a def or a lambda can be compiled")
-    arguments = (np.empty(source.n_parm), *source.arguments)
     words = _constants(arguments)
     _, layout = pack(arguments)
 
@@ -37,32 +35,14 @@ def builds(source: Source) -> tuple[Callback, Callback, Source]:
         return model_compiler.compile_model(function, layout, words)
 
     try:
-        key = fingerprint.fingerprint((source.function, layout, words, _recipe()))
-        library = cache.link(key, build)
+        code = cache.link(fingerprint.fingerprint((given, layout, words, _recipe())), build)
     except RecursionError:
         raise Refusal("it reaches too many other functions") from None
     except RuntimeError as error:  # from the linker
         raise Refusal(f"its machine code cannot be linked ({str(error).strip():.200})") from None
-    if library.refusal:
-        raise Refusal(library.refusal)
-    fast, strict = (
-        with_arguments(Callback(library.addresses[name], owner=library), source) for name in BUILDS
-    )
-    return fast, strict, without_decorators(source) if key.decorated else source
-
-
-def without_decorators(source: Source) -> Source:
-    """Return a copy that the interpreter runs all of, checking every index, or `source` if it is one."""
-    function = fingerprint.undecorated(source.function)
-    if isinstance(function, types.FunctionType) and fingerprint.fingerprint(source.function).decorated:
-        return replace(source, function=fingerprint.translate(function, lambda twin: twin, {}))
-    return source
-
-
-def with_arguments(callback: Callback, source: Source) -> Callback:
-    image, _ = pack((np.empty(source.n_parm), *source.arguments))
-    memory = np.frombuffer(image, np.int64).copy()
-    return Callback(callback.address, memory.ctypes.data, (callback.owner, memory, source.arguments))
+    if code.refusal:
+        raise Refusal(code.refusal)
+    return code
 
 
 def _constants(value: Any) -> tuple[int | None, ...]:
