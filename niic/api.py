@@ -8,18 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from niic.results.progress import Display
 from niic.results.result import Result
-from niic.runs import driver, job
-from niic.runs.completed import Completed
-from niic.runs.launch import shared, together
+from niic.runs import job, launch
 
 if TYPE_CHECKING:
-    from niic.parallel.ranks import Leader
     from niic.results.grid import GridResult
 
 Function = Callable[..., Any]
 Blocks = Sequence[Sequence[str]]
-
-QUIET_SECONDS = 1.0  # by default a run that is over sooner shows no progress
 
 
 def sample(
@@ -46,8 +41,8 @@ def sample(
     Ctrl-C stops the run and returns the draws so far.
     """
     model = (log_likelihood, priors, data, log_prior_factor, exchangeable, derived, derived_names, predict)
-    options = driver.Options(threads, resume, overwrite)
-    return _perform(lambda: job.from_functions(keys, *model), options, progress)
+    options = job.Options(threads, resume, overwrite, progress)
+    return _perform(lambda: job.from_functions(keys, *model), options)
 
 
 def run(
@@ -72,8 +67,8 @@ def run(
 
     renamed = {"init_rand_seed" if key == "seed" else key: value for key, value in keys.items()}
     overrides = [f"{key}={spelt(value)}" for key, value in renamed.items() if value is not None]
-    options = driver.Options(threads, resume, overwrite)
-    return _perform(lambda: job.from_ini(Path(path), overrides), options, progress)
+    options = job.Options(threads, resume, overwrite, progress)
+    return _perform(lambda: job.from_ini(Path(path), overrides), options)
 
 
 def load(path: str | os.PathLike[str], burn: int | None = None) -> Result:
@@ -103,16 +98,12 @@ def evaluate_grid(inputs: job.Job, points: int | None, threads: int | None) -> "
     return GridResult(evaluate(inputs.load(Display(False).note), points, threads))
 
 
-def _perform(make_job: Callable[[], job.Job], options: driver.Options, progress: bool | None) -> Result:
-    def lead(ranks: "Leader | None") -> Completed:
-        display = Display(progress is not False, 0.0 if progress else QUIET_SECONDS, plain=ranks is not None)
-        return driver.lead(make_job(), options, display, ranks)
-
-    done = together(make_job, lead)
+def _perform(make_job: Callable[[], job.Job], options: job.Options) -> Result:
+    done = launch.run(make_job, options, lambda done: done)
     if done.error:
         # Draws that were kept in memory would otherwise be lost with the exception.
-        vars(done.error)["result"] = None if done.folder else done.result
-        raise shared(done.error)
+        vars(done.error)["result"] = done.result if done.chains else None
+        raise launch.shared(done.error)
     if done.record["stopped_by"] == "SIGTERM":
         # The process was told to end. A script that went on to its next fit would be killed outright.
         raise SystemExit(128 + signal.SIGTERM)

@@ -1,4 +1,4 @@
-"""What the schedule asks of an algorithm."""
+"""What the loop of a run asks of an algorithm."""
 
 from typing import Any, NamedTuple, Protocol
 
@@ -24,6 +24,12 @@ class Tuner(Protocol):
     """
 
     target: Target
+    # Rows that tell how the run was tuned. It has a key from the outset for each kind that it will give:
+    #   "ladder"  the betas as each stack begins
+    #   "swaps"   the step, then the swap rate of each pair of neighbours since the last such row, or NaN
+    #   "start"   each chain's first theta
+    #   "widths"  (n_chains, n_parm), first at the outset and then as each stack begins
+    history: dict[str, list[np.ndarray]]
 
     @property
     def stack(self) -> Stack: ...
@@ -46,13 +52,9 @@ class Tuner(Protocol):
         """Take in the joined result of a leg that did not fail."""
 
     def drain(self) -> dict[str, list[np.ndarray]]:
-        """Hand over the rows of the run's history that arose since the last call.
-
-        "start": each chain's first theta. "widths": (n_chains, n_parm), first at the outset and then as
-        each stack begins. "ladder": the betas as each stack begins. "swaps": the step, then the swap rate
-        of each pair of neighbours since the last such row (NaN where none was tried).
-        `auto` gives only "ladder" and "swaps", a row of each for a round, and their length varies.
-        """
+        """Hand over the rows of `history` that arose since the last call."""
+        rows, self.history = self.history, {kind: [] for kind in self.history}
+        return rows
 
     def progress(self) -> Progress: ...
 

@@ -17,7 +17,6 @@ def new_tuner(
     blocks: Sequence[Sequence[int]],
     seed: int,
 ) -> Tuner:
-    settings.check_parameters(priors.names, priors.bounds)
     if settings.algorithm == "auto":
         from niic.algorithms.auto.tuner import Auto
 

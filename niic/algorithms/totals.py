@@ -25,7 +25,7 @@ from niic.state import (
 
 
 @dataclass(frozen=True)
-class Ledger:
+class Totals:
     """What the start and the closed stacks have spent and found.
 
     Only whole stacks are entered, so nothing here depends on how they were cut into legs.
@@ -37,12 +37,12 @@ class Ledger:
     best: Vector  # the state of highest ln L
 
     @classmethod
-    def open(cls, states: Matrix, tally: Vector, nan_at: Vector) -> "Ledger":
+    def at_start(cls, states: Matrix, tally: Vector, nan_at: Vector) -> "Totals":
         return cls(int(tally[CALLS]), int(tally[NANS]), nan_at, highest(states))
 
-    def plus(self, stack: Stack) -> "Ledger":
+    def plus(self, stack: Stack) -> "Totals":
         nans = stack.tally[:, NANS]
-        return Ledger(
+        return Totals(
             self.calls + int(stack.tally[:, CALLS].sum()),
             self.nan_calls + int(nans.sum()),
             self.nan_at if self.nan_calls else stack.nan_at[nans.argmax()].copy(),

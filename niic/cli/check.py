@@ -5,7 +5,7 @@ from niic.results.progress import duration
 from niic.runs import start
 from niic.runs.job import Job, Say
 from niic.storage import space
-from niic.storage.results_dir import Site
+from niic.storage.results_dir import ResultsDir
 
 KINDS = {"compiled": "compiled by numba", "python": "plain Python", "c": "compiled C"}
 STEP_SECONDS, PARAMETER_SECONDS = 2e-8, 1e-8  # the sampler's own work, roughly
@@ -19,33 +19,35 @@ def describe(job: Job, say: Say) -> str:
     start.fresh(settings, model)
     priors, n_parm = model.priors, len(model.priors.names)
     assert settings.results_dir is not None
-    site = Site(settings.results_dir)
-    site.check_writable()
-    freed = sum((site.path / name).lstat().st_size for name in site.replaced([]))
-    space.check(settings, n_parm, site.nearest(), freed)
+    results = ResultsDir(settings.results_dir)
+    results.check_writable()
+    freed = sum((results.path / name).lstat().st_size for name in results.replaced([]))
+    space.check(settings, n_parm, results.nearest(), freed)
 
     per_call = model.seconds_per_call + STEP_SECONDS + PARAMETER_SECONDS * n_parm
     threads = (
         "on threads or ranks" if model.thread_safe else "on one thread unless told otherwise, or on ranks"
     )
-    old = "; it holds results, so the run needs --resume or --overwrite" * site.holds_results()
+    old = "; it holds results, so the run needs --resume or --overwrite" * results.holds_results()
     rows = [
         ("Algorithm", _algorithm(settings)),
         ("Data", _data(settings, job.shape)),
         ("Parameters", f"{n_parm}, of which {int(priors.free.sum())} free"),
         *[("", f"{each['name']}: {_prior(each)}") for each in priors.describe()],
         ("Likelihood", f"{KINDS[model.kind]}, {_brief(model.seconds_per_call)} a call; it runs {threads}"),
-        *(_classic_cost if settings.algorithm == "classic" else _auto_cost)(settings, n_parm, per_call),
-        ("Results", f"{site.path}{old}"),
+        *(_cost_of_steps if settings.reads("n_iter") else _cost_until_converged)(settings, n_parm, per_call),
+        ("Results", f"{results.path}{old}"),
     ]
     return "\n".join(f"{label:<12}{value}" for label, value in rows) + "\nNo mistakes found."
 
 
 def _algorithm(s: Settings) -> str:
-    if s.algorithm == "auto":
-        return f"auto, until every parameter has {s.target_ess:,} effective draws and the checks pass"
+    if s.reads("target_ess"):
+        return (
+            f"{s.algorithm}, until every parameter has {s.target_ess:,} effective draws and the checks pass"
+        )
     saved = f"saved from step {s.i_save_begin:,}" + f", one step in {s.thin}" * (s.thin > 1)
-    return f"classic, {s.n_beta} chain{'s' * (s.n_beta > 1)} of {s.n_iter:,} steps, {saved}"
+    return f"{s.algorithm}, {s.n_beta} chain{'s' * (s.n_beta > 1)} of {s.n_iter:,} steps, {saved}"
 
 
 def _data(settings: Settings, shape: tuple[int, ...]) -> str:
@@ -65,7 +67,7 @@ def _prior(prior: dict) -> str:
     return " ".join([prior["kind"], *bounds]) + ", periodic" * bool(prior["periodic"])
 
 
-def _classic_cost(settings: Settings, n_parm: int, per_call: float) -> list[tuple[str, str]]:
+def _cost_of_steps(settings: Settings, n_parm: int, per_call: float) -> list[tuple[str, str]]:
     calls, size = space.steps(settings) * settings.n_beta, space.needed(settings, n_parm)
     time = f"about {duration(calls * per_call + size * BYTE_SECONDS)} on one core for {calls:,} calls"
     if space.steps(settings) < settings.n_iter:
@@ -75,7 +77,7 @@ def _classic_cost(settings: Settings, n_parm: int, per_call: float) -> list[tupl
     return [("Time", time), ("Disk", f"about {space.in_words(size)}")]
 
 
-def _auto_cost(settings: Settings, n_parm: int, per_call: float) -> list[tuple[str, str]]:
+def _cost_until_converged(settings: Settings, n_parm: int, per_call: float) -> list[tuple[str, str]]:
     low, high = (min(calls, settings.max_calls) for calls in AUTO_CALLS)
     span = f"{duration(low * per_call)} to {duration(high * per_call)}"
     size = 10 * settings.target_ess * (20.5 * n_parm + 28)

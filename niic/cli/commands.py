@@ -8,7 +8,6 @@ from typing import Annotated, Any
 import typer
 
 from niic.results.progress import Display, printable
-from niic.runs.request import Request
 from niic.version import __version__
 
 app = typer.Typer(
@@ -75,7 +74,8 @@ def run(
     quiet: Annotated[bool, option("--quiet", "-q", help="Print only warnings and errors.")] = False,
 ) -> None:
     """Sample the posterior, also under mpirun or srun."""
-    context.obj.append(Request(path, overrides or [], threads, resume, overwrite, quiet))
+    options = {"threads": threads, "resume": resume, "overwrite": overwrite, "progress": not quiet}
+    context.obj.append((path, overrides or [], options))
 
 
 @app.command()

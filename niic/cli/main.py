@@ -5,17 +5,18 @@ import os
 import signal
 import sys
 import time
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from niic.errors import NiicError
 from niic.parallel import launcher
 from niic.results.progress import Display, printable
-from niic.runs.launch import from_leader, together
-from niic.runs.request import Request
+from niic.runs import launch
 
 if TYPE_CHECKING:
-    from niic.parallel.ranks import Leader
-    from niic.runs.job import Job
+    from niic.runs.driver import Completed
+
+Request = tuple[Path, list[str], dict[str, Any]]  # the arguments of `_run`, which all ranks are sent
 
 
 def main() -> None:
@@ -38,8 +39,8 @@ def main() -> None:
 def _perform() -> int:
     if sys.argv[1:2] != ["run"] and launcher.rank():
         return 0  # only a run has work for more than one rank
-    task = from_leader(_parse) if sys.argv[1:2] == ["run"] else _parse()
-    return _run(task) if isinstance(task, Request) else task
+    task = launch.from_leader(_parse) if sys.argv[1:2] == ["run"] else _parse()
+    return task if isinstance(task, int) else _run(*task)
 
 
 def _parse() -> Request | int:
@@ -55,35 +56,30 @@ def _parse() -> Request | int:
     return requests[0]
 
 
-def _run(request: Request) -> int:
-    def make_job() -> "Job":
-        from niic.runs.job import from_ini
+def _run(path: Path, overrides: list[str], options: dict[str, Any]) -> int:
+    from niic.runs import job
 
-        return from_ini(request.path, request.overrides)
+    began = time.monotonic()
 
-    def lead(ranks: "Leader | None") -> int:
+    def conclude(done: "Completed") -> int:
+        """Say everything before the other ranks leave, since a launcher may kill rank 0 once they fail."""
         from niic.results import report
-        from niic.runs import driver
 
-        # Rank 0 says everything before the others leave, since a launcher may kill it once they fail.
-        began, display = time.monotonic(), Display(not request.quiet, plain=ranks is not None)
-        options = driver.Options(request.threads, request.resume, request.overwrite)
         try:
-            done = driver.lead(make_job(), options, display, ranks)
             if done.error:
                 raise done.error
             if stopped_by := done.record["stopped_by"]:
                 larger = f" and a larger {stopped_by}" * (stopped_by == "Max_calls")
-                display.note(f"Stopped by {stopped_by}. To go on, run again with --resume{larger}.")
+                Display(False).note(f"Stopped by {stopped_by}. To go on, run again with --resume{larger}.")
             if stopped_by in signal.Signals.__members__:
                 return 128 + signal.Signals[stopped_by]
-            if not request.quiet:
+            if options["progress"]:
                 print(report.short(done.result, time.monotonic() - began), flush=True)
         except NiicError as error:
             return _complain(error)
         return 0
 
-    return together(make_job, lead)
+    return launch.run(lambda: job.from_ini(path, overrides), job.Options(**options), conclude)
 
 
 def _complain(error: NiicError) -> int:

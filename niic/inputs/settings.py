@@ -1,10 +1,11 @@
 """Every key, with its default and its checks."""
 
-# `_key` and `_classic` return dataclass fields.
+# `_key`, `_classic` and `_auto` return dataclass fields.
 # ruff: noqa: RUF009
 
 import dataclasses
 import difflib
+import functools
 import math
 import os
 from collections.abc import Iterable, Mapping
@@ -46,12 +47,13 @@ class Entry(NamedTuple):
             raise self.refusal(f"{error}.") from None
 
 
-def _key(spelling: str, parse: values.Parser, default: Any = None, classic: bool = False) -> Any:
-    return field(default=default, metadata={"spelling": spelling, "parse": parse, "classic": classic})
+def _key(spelling: str, parse: values.Parser, default: Any = None, only: str | None = None) -> Any:
+    """Declare a key. `only` names the algorithm that reads it, unless all do."""
+    return field(default=default, metadata={"spelling": spelling, "parse": parse, "only": only})
 
 
-def _classic(spelling: str, parse: values.Parser, default: Any = None) -> Any:
-    return _key(spelling, parse, default, classic=True)
+_classic = functools.partial(_key, only="classic")
+_auto = functools.partial(_key, only="auto")
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class Settings:
     algorithm: str = _key("Algorithm", choice("classic", "auto"), "classic")
     init_rand_seed: int = _key("init_rand_seed", whole(-(2**63), 2**63 - 1), 0)
     n_parm: int | None = _key("N_parm", whole(1, MAX_PARAMETERS))
-    target_ess: int = _key("Target_ESS", whole(1), 2000)
+    target_ess: int = _auto("Target_ESS", whole(1), 2000)
     max_calls: int = _key("Max_calls", lambda value: optional(whole(1))(value) or MAX_COUNT, 10**9)
     max_seconds: float | None = _key("Max_seconds", optional(_POSITIVE))
     checkpoint_seconds: float = _key("Checkpoint_seconds", real(0.0), 60.0)
@@ -146,8 +148,9 @@ class Settings:
         settings = cls(**given, entries=dict(entries), folder=folder)
         settings = dataclasses.replace(settings, **_ladder_defaults(settings) | _schedule_defaults(settings))
         _check_output(settings)
-        if settings.algorithm == "classic":
+        if settings.reads("beta_values"):
             _check_ladder(settings)
+        if settings.reads("n_iter"):
             _check_schedule(settings)
         return settings
 
@@ -156,13 +159,15 @@ class Settings:
         """The lower-case keys that the user set."""
         return frozenset(self.entries)
 
+    def reads(self, name: str) -> bool:
+        """Return whether the chosen algorithm reads this key. One that reads "n_iter" has a fixed length."""
+        return KEYS[name]["only"] in (None, self.algorithm)
+
     @property
     def notes(self) -> list[str]:
         """A line on the keys that the chosen algorithm does not read, if any were given."""
-        if self.algorithm == "auto":
-            idle = [entry.key for name, entry in self.entries.items() if KEYS[name]["classic"]]
-            return [f"These keys have no effect under Algorithm auto: {', '.join(idle)}."] if idle else []
-        return ["Target_ESS has no effect under Algorithm classic."] if "target_ess" in self.entries else []
+        idle = ", ".join(entry.key for name, entry in self.entries.items() if not self.reads(name))
+        return [f"These keys have no effect under Algorithm {self.algorithm}: {idle}."] if idle else []
 
     def refusal(self, name: str, reason: str) -> InputError:
         """Return the error "place: Key = value reason", for a key in lower case."""
@@ -174,7 +179,7 @@ class Settings:
         have = f"the prior has {len(names)} parameter{'s' * (len(names) > 1)} ({listed})"
         if self.n_parm not in (None, len(names)):
             raise self.refusal("n_parm", f"but {have}. Correct the one that is wrong, or leave N_parm out.")
-        if self.algorithm != "classic":
+        if not self.reads("init_loci"):
             return
         for name, used in (("init_loci", self.loci_init), ("init_step", self.step_init)):
             if used and len(getattr(self, name)) != len(names):
@@ -186,13 +191,6 @@ class Settings:
                 )
             if self.step_init and lower < upper and self.init_step[i] == 0.0:
                 raise self.refusal("init_step", f"would never let {name} move. Give it a step above 0.")
-
-    def resuming(self, stored: Mapping[str, Any]) -> Self:
-        """Return these settings with the defaults that follow N_iter as an earlier `to_json` had them."""
-        if stored["algorithm"] != self.algorithm or stored["i_save_begin"] > self.n_iter:
-            return self
-        kept = {name: stored[name] for name in _SCHEDULE if name not in self.entries}
-        return dataclasses.replace(self, **kept)
 
     def to_json(self) -> dict[str, Any]:
         """Return each key in lower case with its value. Paths are relative to input.ini, if there is one."""
@@ -207,7 +205,6 @@ class Settings:
 
 KEYS = {each.name: each.metadata for each in dataclasses.fields(Settings) if each.metadata}
 
-_SCHEDULE = ("n_iter_a_stack", "n_stoptune", "n_stoptuneladder", "i_save_begin")
 _LISTS = {"init_loci": "loci_init", "init_step": "step_init", "scale_step_beta": "step_init"}
 _SYNONYMS = {"seed": "init_rand_seed", "randseed": "init_rand_seed", "betas": "beta_values"}
 _SYNONYMS |= {"nparams": "n_parm", "thinning": "thin", "burnin": "i_save_begin"}

@@ -2,10 +2,13 @@
 
 import contextlib
 import dataclasses
+import functools
 import io
 import math
 import time
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,52 +21,74 @@ from niic.parallel.signals import Signals
 from niic.parallel.threads import Threads
 from niic.results import extras
 from niic.results.progress import Display
+from niic.results.result import Result
 from niic.runs import loop, start
-from niic.runs.completed import Completed
-from niic.runs.job import Job
+from niic.runs.job import Job, Options
+from niic.state import Matrix
 from niic.storage import files, layout
-from niic.storage.results_dir import Site
+from niic.storage.results_dir import ResultsDir
 from niic.storage.sinks import Memory, Sink
 
 if TYPE_CHECKING:
     from niic.model.load import Model
     from niic.parallel.ranks import Leader
 
-
-class Options(NamedTuple):
-    threads: int | None = None
-    resume: bool = False
-    overwrite: bool = False
+QUIET_SECONDS = 1.0  # by default a run that is over sooner shows no progress
 
 
-def lead(job: Job, options: Options, display: Display, ranks: "Leader | None") -> Completed:
+@dataclasses.dataclass
+class Completed:
+    """What a run leaves behind, in a form that can be sent to the other ranks."""
+
+    record: dict[str, Any]  # as in run.json; empty if the run was refused
+    folder: Path | None = None  # without one, the draws are in the fields below
+    chains: dict[int, Matrix] = dataclasses.field(default_factory=dict)
+    history: dict[str, list[np.ndarray]] = dataclasses.field(default_factory=dict)
+    extras: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    error: NiicError | None = None
+
+    @functools.cached_property
+    def result(self) -> Result:
+        if self.folder:
+            return Result.from_folder(self.folder)
+        return Result.from_memory(self.record, self.chains, self.history, self.extras)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Completed, (self.record, self.folder, self.chains, self.history, self.extras, self.error)
+
+
+def lead(make_job: Callable[[], Job], options: Options, ranks: "Leader | None") -> Completed:
+    display = Display(options.progress is not False, 0.0 if options.progress else QUIET_SECONDS, bool(ranks))
+    try:
+        return _run(make_job(), options, display, ranks)
+    except NiicError as error:
+        return Completed({}, error=error)
+
+
+def _run(job: Job, options: Options, display: Display, ranks: "Leader | None") -> Completed:
     began, settings = time.monotonic(), job.settings
     _check(options, job)
     with contextlib.ExitStack() as held:
-        site = held.enter_context(Site(settings.results_dir)) if settings.results_dir else None
-        if site and not (options.resume or options.overwrite):
-            site.refuse_results()
+        results = held.enter_context(ResultsDir(settings.results_dir)) if settings.results_dir else None
+        if results and not (options.resume or options.overwrite):
+            results.refuse_results()
         model = job.load(display.note)
-        if site and options.resume and site.holds_results():
-            first = start.resumed(settings, model, site)
+        if results and options.resume and results.holds_results():
+            first = start.resumed(settings, model, results)
         else:
             first = start.fresh(settings, model)
         tuner = first.tuner
         team: Team = held.enter_context(_team(tuner, model, options.threads, ranks, display))
         with Signals() as signals:
-            sink: Sink
-            if site:
-                sink = start.in_folder(first, job, model, site, options.overwrite, display.note)
-            else:
-                sink = start.in_memory(first, settings)
+            sink = start.open_sink(first, job, model, results, options.overwrite, display.note)
             display.announce(_headline(first, team.size, ranks is not None, options.threads is None))
             held.callback(display.clear)
             deadline = began + (settings.max_seconds or math.inf)
             limits = loop.Limits(settings.max_calls, deadline, settings.checkpoint_seconds)
-            ending = loop.sample(tuner, team, sink, limits, signals, model.seconds_per_call, display.show)
+            stop = loop.sample(tuner, team, sink, limits, signals, model.seconds_per_call, display.show)
             if model.interrupted:
-                ending = loop.Ending("stopped", "SIGINT")
-            error = _close(ending, tuner, team, sink, model)
+                stop = loop.Stop("stopped", "SIGINT")
+            error = _close(stop, tuner, team, sink, model)
         if isinstance(sink, Memory):
             done = Completed(sink.record, None, sink.chains(), sink.history)
         else:
@@ -94,26 +119,26 @@ def _team(
     return Threads(tuner.target, model.error, most, model.seconds_per_call)
 
 
-def _headline(first: start.Opening, workers: int, ranks: bool, at_most: bool) -> str:
+def _headline(first: start.Start, workers: int, ranks: bool, at_most: bool) -> str:
     record, several = first.record, workers > 1
     team = f"{'up to ' * (at_most and several and not ranks)}{workers} {'rank' if ranks else 'thread'}"
     verb = f"Resuming after {first.tuner.calls:,} calls" if first.lengths else "Starting"
     return f"{verb}: {record['algorithm']}, seed {record['seed']}, {team}{'s' * several}."
 
 
-def _close(ending: loop.Ending, tuner: Tuner, team: Team, sink: Sink, model: "Model") -> NiicError | None:
+def _close(stop: loop.Stop, tuner: Tuner, team: Team, sink: Sink, model: "Model") -> NiicError | None:
     """Check the model once more and write the last checkpoint. Return whatever went wrong first."""
-    if not (ending.error or model.interrupted):
+    if not (stop.error or model.interrupted):
         try:
             model.recheck(np.vstack([tuner.report()["best"]["point"], start.coldest(tuner)[0]]))
         except NiicError as error:
-            ending = loop.Ending("failed", None, error)
-    sink.record |= {"status": ending.status, "stopped_by": ending.stopped_by}
+            stop = loop.Stop("failed", None, error)
+    sink.record |= {"status": stop.status, "stopped_by": stop.stopped_by}
     try:
         sink.checkpoint(tuner, team.on_each_host)
     except NiicError as error:
-        return ending.error or error
-    return ending.error
+        return stop.error or error
+    return stop.error
 
 
 def _with_extras(done: Completed, model: "Model") -> Completed:

@@ -4,18 +4,26 @@ import dataclasses
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from niic.inputs import data, ini
 from niic.inputs.settings import Settings
 from niic.model import load
 from niic.storage import layout
-from niic.version import __version__
 
 if TYPE_CHECKING:
     from niic.model.load import Model
 
 Say = Callable[[str], None]
+
+
+class Options(NamedTuple):
+    """How a run is carried out. None of this changes its draws."""
+
+    threads: int | None = None
+    resume: bool = False
+    overwrite: bool = False
+    progress: bool | None = None  # None shows it only if the run is not over at once
 
 
 @dataclasses.dataclass
@@ -29,11 +37,10 @@ class Job:
 
     def load(self, say: Say) -> "Model":
         model = self.loader(say)
-        self.settings.check_parameters(model.priors.names, model.priors.bounds)
         for note in model.notes:
             say(note)
         s = self.settings
-        if s.algorithm == "classic" and "max_calls" not in s.given and s.n_iter * s.n_beta > s.max_calls:
+        if s.reads("n_iter") and "max_calls" not in s.given and s.n_iter * s.n_beta > s.max_calls:
             say(
                 f"The default Max_calls of {s.max_calls:,} stops this run short of N_iter, which takes over "
                 f"{s.n_iter * s.n_beta:,} calls. Raise it now, or later with --resume."
@@ -82,25 +89,8 @@ def from_functions(keys: dict[str, Any], *functions: Any) -> Job:
     def loader(say: Say) -> "Model":
         for note in settings.notes:
             say(note)
-        return load.from_functions(*functions)
+        model = load.from_functions(*functions)
+        settings.check_parameters(model.priors.names, model.priors.bounds)
+        return model
 
     return Job(settings, loader)
-
-
-def new_record(settings: Settings, model: "Model", seed: int) -> dict[str, Any]:
-    """Return the content of run.json, but for what the tuner adds."""
-    names = list(model.priors.names)
-    return {
-        "format": layout.FORMAT,
-        "niic": __version__,
-        "algorithm": settings.algorithm,
-        "status": "running",
-        "stopped_by": None,
-        "settings": settings.to_json(),
-        "given": sorted(settings.given),
-        "seed": seed,
-        "names": names,
-        "priors": model.priors.describe(),
-        "exchangeable": [[names[i] for i in block] for block in model.blocks],
-        "hashes": model.hashes,
-    }

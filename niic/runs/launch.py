@@ -1,4 +1,4 @@
-"""The parting of the ways under a launcher: rank 0 conducts the run, and the others work for it."""
+"""Where a run begins. Under a launcher rank 0 leads it, and the other ranks work for rank 0."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
@@ -7,7 +7,8 @@ from niic.parallel import launcher
 
 if TYPE_CHECKING:
     from niic.parallel.ranks import Leader
-    from niic.runs.job import Job
+    from niic.runs.driver import Completed
+    from niic.runs.job import Job, Options
 
 T = TypeVar("T")
 
@@ -30,8 +31,14 @@ def from_leader(make: Callable[[], T]) -> T:
     return value
 
 
-def together(make_job: Callable[[], "Job"], lead: Callable[["Leader | None"], T]) -> T:
-    """Call `lead` on the leading process, and return or raise on every rank what it did."""
+def run(make_job: Callable[[], "Job"], options: "Options", conclude: Callable[["Completed"], T]) -> T:
+    """Carry out a run, and return on every rank what `conclude` makes of it on the leading process."""
+
+    def lead(ranks: "Leader | None") -> T:
+        from niic.runs import driver  # the other ranks are spared this import
+
+        return conclude(driver.lead(make_job, options, ranks))
+
     launched = launcher.detect()
     if launched is None:
         return lead(None)

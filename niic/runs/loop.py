@@ -26,7 +26,7 @@ class Limits(NamedTuple):
     checkpoint_seconds: float
 
 
-class Ending(NamedTuple):
+class Stop(NamedTuple):
     status: str  # "finished", "stopped" or "failed"
     stopped_by: str | None = None  # the name of a signal, or the key of a budget
     error: NiicError | None = None
@@ -40,7 +40,7 @@ def sample(
     signals: Signals,
     seconds_per_call: float,
     show: Callable[[Callable[[], Progress]], None],
-) -> Ending:
+) -> Stop:
     """Run until the tuner is done or something stops it. The caller writes the last checkpoint."""
     cost = max(seconds_per_call, CHEAPEST_CALL)
     longest = LEG_SECONDS * max(1, team.size / CROWD)
@@ -52,11 +52,11 @@ def sample(
                 epoch = tuner.epoch
             now, calls, stack = time.monotonic(), tuner.calls, tuner.stack
             if signals.received:
-                return Ending("stopped", signal.Signals(signals.received).name)
+                return Stop("stopped", signal.Signals(signals.received).name)
             if limits.calls - calls < stack.tuning.betas.size:
-                return Ending("stopped", "Max_calls")
+                return Stop("stopped", "Max_calls")
             if now >= limits.deadline:
-                return Ending("stopped", "Max_seconds")
+                return Stop("stopped", "Max_seconds")
             if now >= due:
                 sink.checkpoint(tuner, team.on_each_host)
                 took = time.monotonic() - now
@@ -71,7 +71,7 @@ def sample(
             try:
                 outcome = team.run(Order(stack, steps, sink.writer()))
             except KeyboardInterrupt:
-                return Ending("stopped", "SIGINT")
+                return Stop("stopped", "SIGINT")
             if outcome.error:
                 raise outcome.error
             signals.received = signals.received or outcome.signal
@@ -79,5 +79,5 @@ def sample(
             sink.add(outcome.stored, tuner)
             cost = (time.monotonic() - now) / max(tuner.calls - calls, 1)
     except NiicError as error:
-        return Ending("failed", None, error)
-    return Ending("finished")
+        return Stop("failed", None, error)
+    return Stop("finished")

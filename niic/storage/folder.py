@@ -16,7 +16,7 @@ from typing import Any
 from niic.state import Matrix
 from niic.storage import checkpoint, files, history, layout
 from niic.storage.chains import NPY_HEADER, ChainFiles, npy_header
-from niic.storage.sinks import OnEachHost, Source, saved_chains, update
+from niic.storage.sinks import Checkpointed, OnEachHost, saved_chains, update
 
 TAIL = 4096  # bytes at the end of each file that a checkpoint vouches for
 HISTORY_SECONDS = 1.0
@@ -32,23 +32,26 @@ def tail_checksum(path: Path, length: int) -> int:
         return zlib.crc32(file.read(length - start))
 
 
-def growing_files(record: dict[str, Any]) -> list[str]:
-    chains = [chain["file"] for chain in record["chains"]]
-    return chains + history.file_names(record["algorithm"], len(record["report"]["betas"]))
+def empty_files(record: dict[str, Any], tuner: Checkpointed) -> dict[str, int]:
+    """Return the files that a new run extends, each with the length at which it begins."""
+    header = NPY_HEADER if record["settings"]["chain_format"] == "npy" else 0
+    others = history.file_names(tuner.history, len(record["report"]["betas"]))
+    return {chain["file"]: header for chain in record["chains"]} | dict.fromkeys(others, 0)
 
 
 class Folder:
-    def __init__(self, path: Path, record: dict[str, Any], lengths: dict[str, int] | None = None) -> None:
-        """Begin the files of a new run or, given their lengths at a checkpoint, go back to it."""
+    def __init__(self, path: Path, record: dict[str, Any], lengths: dict[str, int]) -> None:
+        """Bring the files to these lengths: those of a checkpoint, or those of `empty_files`."""
         self.path, self.record = path.absolute(), record
         self._npy = record["settings"]["chain_format"] == "npy"
         betas = record["report"]["betas"]
         self._chains = {chain: entry["file"] for chain, entry in saved_chains(record, betas).items()}
         self._paths = {chain: str(self.path / name) for chain, name in self._chains.items()}
         self._empty = dict.fromkeys(self._chains.values(), NPY_HEADER if self._npy else 0)
-        self._lengths = lengths or dict.fromkeys(growing_files(record), 0) | self._empty
+        self._lengths = dict(lengths)
         self._synced = dict(self._lengths)
-        self._unwritten = {} if lengths else {layout.SEEDS: history.seed_lines(record["seed"], len(betas))}
+        seeds = history.seed_lines(record["seed"], len(betas))
+        self._unwritten = {} if lengths[layout.SEEDS] else {layout.SEEDS: seeds}
         self._history_due = time.monotonic() + HISTORY_SECONDS
         self._withdrawn = False
         self._flusher, self._unflushed = files.Flusher(), 0
@@ -58,7 +61,7 @@ class Folder:
         ends = {chain: (self._paths[chain], self._lengths[name]) for chain, name in self._chains.items()}
         return ChainFiles(ends, self._npy).write
 
-    def add(self, stored: dict[int, Any], source: Source) -> None:
+    def add(self, stored: dict[int, Any], tuner: Checkpointed) -> None:
         for chain, length in stored.items():
             self._unflushed += length - self._lengths[self._chains[chain]]
             self._lengths[self._chains[chain]] = length
@@ -66,26 +69,26 @@ class Folder:
             self._flusher.start([self.path / name for name in self._chains.values()])
             self._unflushed = 0
         if time.monotonic() >= self._history_due:
-            self._write_history(source)
+            self._write_history(tuner)
 
-    def start_afresh(self, source: Source) -> None:
+    def start_afresh(self, tuner: Checkpointed) -> None:
         if not self._empty.items() <= self._lengths.items():
             self._lengths |= self._empty
             self._withdrawn = True
-            self.checkpoint(source, lambda action: action())
+            self.checkpoint(tuner, lambda action: action())
 
-    def checkpoint(self, source: Source, on_each_host: OnEachHost) -> None:
+    def checkpoint(self, tuner: Checkpointed, on_each_host: OnEachHost) -> None:
         if not self._withdrawn and self.record["status"] != "running":
             self._cut()  # a leg that was thrown away may have left rows
-        self._write_history(source)
-        update(self.record, source)
+        self._write_history(tuner)
+        update(self.record, tuner)
         # The rows reach the disk before the checkpoint that counts on them.
         grown = [self.path / name for name, length in self._lengths.items() if length != self._synced[name]]
         self._flusher.attempt(lambda: on_each_host(functools.partial(files.sync, grown)))
         self._synced = dict(self._lengths)
         with files.writing(self.path):
             ends = {name: [end, tail_checksum(self.path / name, end)] for name, end in self._lengths.items()}
-        content = checkpoint.encode(checkpoint.Checkpoint(self.record, ends, source.save()))
+        content = checkpoint.encode(checkpoint.Checkpoint(self.record, ends, tuner.save()))
         # Withdrawn draws stay in the files until neither checkpoint counts on them.
         for _ in range(1 + self._withdrawn):
             files.replace(self.path / layout.CHECKPOINT, content, self.path / layout.PREVIOUS_CHECKPOINT)
@@ -98,8 +101,8 @@ class Folder:
     def write_record(self) -> None:
         files.replace(self.path / layout.RECORD, json.dumps(self.record, indent=1).encode() + b"\n")
 
-    def _write_history(self, source: Source) -> None:
-        for name, lines in history.as_text(source.drain(), self.record["algorithm"]).items():
+    def _write_history(self, tuner: Checkpointed) -> None:
+        for name, lines in history.as_text(tuner.drain()).items():
             self._unwritten[name] = self._unwritten.get(name, "") + lines
         # Lines that do not fit on the disk are kept, so that no checkpoint is ever written without them.
         for name in list(self._unwritten):

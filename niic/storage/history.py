@@ -1,17 +1,18 @@
 """The small files that tell how a run was tuned, in Nii-C's layout."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 import numpy as np
 
 from niic.storage import layout
 
 
-def file_names(algorithm: str, n_chains: int) -> list[str]:
-    names = [layout.SEEDS, layout.LADDER, layout.SWAP_RATES]
-    if algorithm == "classic":
-        names += [layout.STARTS, *map(layout.widths_file, range(n_chains))]
-    return names
+def file_names(kinds: Iterable[str], n_chains: int) -> list[str]:
+    """Return the files for these kinds of row in `Tuner.history`."""
+    names = {"ladder": [layout.LADDER], "swaps": [layout.SWAP_RATES], "start": [layout.STARTS]}
+    names["widths"] = [layout.widths_file(chain) for chain in range(n_chains)]
+    return [layout.SEEDS, *(name for kind in kinds for name in names[kind])]
 
 
 def seed_lines(seed: int, n_chains: int) -> str:
@@ -19,7 +20,7 @@ def seed_lines(seed: int, n_chains: int) -> str:
     return "".join(f"seed for rank {chain} is {seed}\n" for chain in range(n_chains))
 
 
-def as_text(rows: dict[str, list[np.ndarray]], algorithm: str) -> dict[str, str]:
+def as_text(rows: dict[str, list[np.ndarray]]) -> dict[str, str]:
     """Return, by file name, the lines for what `Tuner.drain` gave."""
     lines = defaultdict(list)
     for chain, theta in enumerate(rows.get("start", ())):
@@ -32,8 +33,8 @@ def as_text(rows: dict[str, list[np.ndarray]], algorithm: str) -> dict[str, str]
         for name, line in stack:
             lines[name].append(line)
     for betas in rows.get("ladder", ()):
-        # Nii-C's format would round the hottest betas of auto to zero.
-        lines[layout.LADDER].append(_line("%f " if algorithm == "classic" else "%e ", betas))
+        # Nii-C's format rounds small betas to zero, so it is kept only beside Nii-C's other files.
+        lines[layout.LADDER].append(_line("%f " if "widths" in rows else "%e ", betas))
     for swaps in rows.get("swaps", ()):
         lines[layout.SWAP_RATES].append(f"{int(swaps[0])}" + _line(" %f", swaps[1:]))
     return {name: "".join(parts) for name, parts in lines.items()}

@@ -16,7 +16,7 @@ ALWAYS = [layout.CHECKPOINT, layout.PREVIOUS_CHECKPOINT, layout.EXTRAS, layout.R
 SIGNS_OF_A_RUN = [*ALWAYS, layout.STARTS, layout.SEEDS, layout.LADDER]
 
 
-class Site:
+class ResultsDir:
     """A results folder. Entering it changes nothing there; `claim` does."""
 
     def __init__(self, path: Path) -> None:
@@ -30,7 +30,7 @@ class Site:
         if not os.access(nearest, os.W_OK | os.X_OK):
             raise InputError(f"results_dir cannot be {self.path}: {nearest} is not writable. Choose another.")
 
-    def __enter__(self) -> "Site":
+    def __enter__(self) -> "ResultsDir":
         self.check_writable()
         if (self.path / layout.LOCK).exists():
             with files.writing(self.path):

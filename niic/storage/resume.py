@@ -14,6 +14,7 @@ from niic.storage.folder import tail_checksum
 FREE = {"max_calls", "max_seconds", "checkpoint_seconds", "results_dir", "model_dir", "fout_len", "n_parm"}
 FREE |= {"data_file", "data_columns", "ndim_data", "delimiter", "init_rand_seed"}
 MAY_RISE = {"n_iter", "target_ess"}
+FOLLOW_N_ITER = {"n_iter_a_stack", "n_stoptune", "n_stoptuneladder", "i_save_begin"}  # by default
 
 
 def latest(folder: Path) -> tuple[Checkpoint, str | None]:
@@ -48,15 +49,15 @@ def _check_files(folder: Path, found: Checkpoint, name: str) -> None:
 
 def with_old_defaults(settings: Settings, old: dict[str, Any]) -> Settings:
     """Keep the defaults that the run began with, which a larger N_iter or a newer niic might change."""
-    chosen = {*settings.given, *old["given"], *FREE, *MAY_RISE, "algorithm"}
+    chosen = {*settings.given, *(set(old["given"]) - FOLLOW_N_ITER), *FREE, *MAY_RISE, "algorithm"}
     kept = {name: value for name, value in old["settings"].items() if name in KEYS.keys() - chosen}
     kept |= {name: tuple(value) for name, value in kept.items() if isinstance(value, list)}
-    return dataclasses.replace(settings.resuming(old["settings"]), **kept)
+    return dataclasses.replace(settings, **kept)
 
 
-def check_same_run(folder: Path, old: dict[str, Any], new: dict[str, Any]) -> None:
+def check_same_run(folder: Path, old: dict[str, Any], new: dict[str, Any], settings: Settings) -> None:
     """Refuse, naming each difference, unless the record `new` continues the record `old`."""
-    changes = [*_changed_inputs(old, new), *_changed_settings(old["settings"], new["settings"])]
+    changes = [*_changed_inputs(old, new), *_changed_settings(old["settings"], settings)]
     if new["seed"] != old["seed"]:
         changes.append(f"init_rand_seed was {old['seed']} and is now {new['seed']}")
     if changes:
@@ -77,14 +78,18 @@ def _changed_inputs(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
     return [f"the {named.get(part, part)} has changed" for part in parts]
 
 
-def _changed_settings(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
-    if old["algorithm"] != new["algorithm"]:
-        return [f"Algorithm was {old['algorithm']} and is now {new['algorithm']}"]
-    idle = {name for name in KEYS if KEYS[name]["classic"]} if new["algorithm"] == "auto" else {"target_ess"}
+def _changed_settings(old: dict[str, Any], settings: Settings) -> list[str]:
+    if old["algorithm"] != settings.algorithm:
+        return [f"Algorithm was {old['algorithm']} and is now {settings.algorithm}"]
     changes = []
-    for name, now in new.items():
+    for name, now in settings.to_json().items():
         before = old.get(name, now)
-        if before != now and name not in FREE | idle and not (name in MAY_RISE and now > before):
+        if (
+            before != now
+            and settings.reads(name)
+            and name not in FREE
+            and not (name in MAY_RISE and now > before)
+        ):
             rule = ", but may only rise" * (name in MAY_RISE)
             changes.append(f"{KEYS[name]['spelling']} was {before} and is now {now}{rule}")
     return changes

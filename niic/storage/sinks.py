@@ -11,8 +11,10 @@ from niic.state import Matrix
 OnEachHost = Callable[[Callable[[], None]], None]
 
 
-class Source(Protocol):
+class Checkpointed(Protocol):
     """The part of a `Tuner` that is stored."""
+
+    history: dict[str, list[np.ndarray]]
 
     def drain(self) -> dict[str, list[np.ndarray]]: ...
 
@@ -27,13 +29,13 @@ class Sink(Protocol):
     def writer(self) -> Callable[[int, Matrix], Any] | None:
         """Return what the workers call with each chain's rows of the next leg, or None to be handed them."""
 
-    def add(self, stored: dict[int, Any], source: Source) -> None:
+    def add(self, stored: dict[int, Any], tuner: Checkpointed) -> None:
         """Take on a leg that succeeded, given what the writer returned."""
 
-    def start_afresh(self, source: Source) -> None:
+    def start_afresh(self, tuner: Checkpointed) -> None:
         """Withdraw all draws so far."""
 
-    def checkpoint(self, source: Source, on_each_host: OnEachHost) -> None:
+    def checkpoint(self, tuner: Checkpointed, on_each_host: OnEachHost) -> None:
         """Bring `record` up to date, and make the run so far last."""
 
 
@@ -48,8 +50,8 @@ def saved_chains(record: dict[str, Any], betas: list[float]) -> dict[int, dict[s
     }
 
 
-def update(record: dict[str, Any], source: Source) -> None:
-    record["report"] = source.report()
+def update(record: dict[str, Any], tuner: Checkpointed) -> None:
+    record["report"] = tuner.report()
     record["chains"] = list(saved_chains(record, record["report"]["betas"]).values())
 
 
@@ -62,16 +64,16 @@ class Memory:
     def writer(self) -> None:
         return None
 
-    def add(self, stored: dict[int, Any], source: Source) -> None:
+    def add(self, stored: dict[int, Any], tuner: Checkpointed) -> None:
         for chain, rows in stored.items():
             self._blocks[chain].append(rows)
 
-    def start_afresh(self, source: Source) -> None:
+    def start_afresh(self, tuner: Checkpointed) -> None:
         self._blocks.clear()
 
-    def checkpoint(self, source: Source, on_each_host: OnEachHost) -> None:
-        update(self.record, source)
-        for name, rows in source.drain().items():
+    def checkpoint(self, tuner: Checkpointed, on_each_host: OnEachHost) -> None:
+        update(self.record, tuner)
+        for name, rows in tuner.drain().items():
             self.history.setdefault(name, []).extend(rows)
 
     def chains(self) -> dict[int, Matrix]:

@@ -9,14 +9,14 @@ from niic.inputs.settings import Settings
 
 
 def steps(settings: Settings) -> int:
-    """Return the steps that the user asks of a classic run."""
+    """Return the steps that the user asks of a run of fixed length."""
     if "max_calls" not in settings.given:
         return settings.n_iter
     return min(settings.n_iter, settings.max_calls // settings.n_beta)
 
 
 def needed(settings: Settings, n_parm: int, in_memory: bool = False) -> int:
-    """Return about how many bytes the chains of a classic run come to."""
+    """Return about how many bytes the chains of a run of fixed length come to."""
     rows = max(steps(settings) - settings.i_save_begin + settings.thin, 0) // settings.thin
     chains = settings.n_beta if settings.save_chains == "all" else settings.beta_values.count(1.0)
     counters = 2 * len(str((steps(settings) + settings.i_save_begin) // 2)) + 4
@@ -34,8 +34,8 @@ def in_words(size: float) -> str:
 
 def check(settings: Settings, n_parm: int, place: Path | None, reused: int = 0) -> None:
     """Refuse draws that cannot fit on the disk of `place`, with `reused` bytes more, or else in memory."""
-    # Auto stops by itself after some thousands of draws, and nobody knows how far a run gets in Max_seconds.
-    if settings.algorithm != "classic" or settings.max_seconds is not None:
+    # A run that stops by itself has few draws, and nobody knows how far one gets in Max_seconds.
+    if not settings.reads("n_iter") or settings.max_seconds is not None:
         return
     size = needed(settings, n_parm, in_memory=place is None)
     ways = ["lower N_iter", "raise Thin or i_save_begin"]

@@ -6,6 +6,7 @@ import pytest
 
 from niic.errors import InputError
 from niic.inputs.settings import KEYS, Settings, near_miss
+from niic.storage.resume import with_old_defaults
 
 
 def classic(**keys):
@@ -53,8 +54,9 @@ def test_raising_n_iter_changes_nothing_else():
 
     assert rest(classic(n_iter=40_000)) == rest(classic(n_iter=10**9))
     short = classic(n_iter=3000)
-    assert rest(classic(n_iter=10**6).resuming(short.to_json())) == rest(short)
-    assert classic(n_iter=10**6, i_save_begin=7).resuming(short.to_json()).i_save_begin == 7
+    record = {"settings": short.to_json(), "given": short.given}
+    assert rest(with_old_defaults(classic(n_iter=10**6), record)) == rest(short)
+    assert with_old_defaults(classic(n_iter=10**6, i_save_begin=7), record).i_save_begin == 7
 
 
 def test_default_ladders():

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from niic.algorithms.auto.rounds import LADDERS, Lesson, Record, bridged, jumps_taken
-from niic.algorithms.totals import Ledger
+from niic.algorithms.totals import Totals
 from niic.state import LOG_LIKELIHOOD, ROUND_TRIPS, Stack
 
 SAME_EVIDENCE = 1.5  # ladders whose own ln Z differ by less have found much the same
@@ -54,7 +54,7 @@ class Search(NamedTuple):
     best: float = -math.inf  # ln L
     gained_at: int = 0  # the steps by which the last large gain was made
 
-    def after(self, stack: Stack, found: Survey, ledger: Ledger, steps: int) -> "Search":
+    def after(self, stack: Stack, found: Survey, ledger: Totals, steps: int) -> "Search":
         best = float(ledger.best[LOG_LIKELIHOOD])
         rose = best > self.best + 2 + math.sqrt(stack.tuning.widths.shape[1])
         moved = abs(found.log_evidence - self.found.log_evidence) > SAME_EVIDENCE

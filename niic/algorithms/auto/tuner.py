@@ -6,7 +6,6 @@ No choice but the last, to stop, looks at Target_ESS, so a longer run begins as 
 """
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,8 +18,8 @@ from niic.algorithms.auto.ladder import FIRST_LEVELS, first_ladder
 from niic.algorithms.auto.rounds import LADDERS, Lesson, Record, Space
 from niic.algorithms.auto.search import Search, survey
 from niic.algorithms.auto.stopping import Mixing, Verdict, judge, mixing
-from niic.algorithms.base import Progress
-from niic.algorithms.totals import Ledger, after, ladder_report, swap_rates
+from niic.algorithms.base import Progress, Tuner
+from niic.algorithms.totals import Totals, after, ladder_report, swap_rates
 from niic.inputs.settings import Settings
 from niic.kernel.evaluate import first_chains
 from niic.kernel.loop import alone, run_leg
@@ -52,7 +51,7 @@ class State:
     stack: Stack
     archive: Matrix
     trail: Matrix  # the scouts' archive
-    ledger: Ledger
+    ledger: Totals
     factor: Estimate  # ln of the mean of exp(log_prior_factor) under the priors
     scouts: Stack | None = None  # sent out once the stack is complete
     phase: str = SEARCHING
@@ -66,14 +65,14 @@ class State:
     patience: int = 0  # the step at which sampling that has not passed is given up
 
 
-class Auto:
+class Auto(Tuner):
     def __init__(
         self, settings: Settings, priors: Priors, target: Target, blocks: Sequence[Sequence[int]], seed: int
     ) -> None:
         self.settings, self.priors, self.target = settings, priors, target
         self.blocks, self.seed = blocks, seed
         self.space = Space.of(target.prior, _coordinate_blocks(priors, blocks))
-        self.history: dict[str, list[np.ndarray]] = defaultdict(list)
+        self.history = {"ladder": [], "swaps": []}
         self.fresh: list[Matrix] = []  # of the archive
         self.record: Record | None = None  # the archive sorted out, until it changes
         self.verdict: Verdict | None = None
@@ -89,7 +88,7 @@ class Auto:
 
     @property
     def calls(self) -> int:
-        return self._ledger().calls
+        return self._totals().calls
 
     def start(self) -> Failure | None:
         found = first_chains(self.target, LADDERS * FIRST_LEVELS, self.seed)
@@ -109,7 +108,7 @@ class Auto:
             new_stack(chains, tuning, plan),
             archive,
             archive,
-            Ledger.open(chains.states, tally, nan_at),
+            Totals.at_start(chains.states, tally, nan_at),
             factor,
         )
         self.history["ladder"].append(tuning.betas[:FIRST_LEVELS])
@@ -143,13 +142,9 @@ class Auto:
             state.stack, self.record = after(state.stack, leg), None
             self.fresh.append(leg.archive)
 
-    def drain(self) -> dict[str, list[np.ndarray]]:
-        history, self.history = self.history, defaultdict(list)
-        return dict(history)
-
     def progress(self) -> Progress:
         state = self.state
-        detail = f"{self.calls:,} calls, best ln L {self._ledger().best[LOG_LIKELIHOOD]:.2f}"
+        detail = f"{self.calls:,} calls, best ln L {self._totals().best[LOG_LIKELIHOOD]:.2f}"
         if state.phase == SEARCHING:
             detail += f", {state.search.found.agreeing} of {LADDERS} ladders agree"
             detail += f", {state.search.found.seen_once:.0%} seen by only one"
@@ -165,7 +160,7 @@ class Auto:
             "betas": [1.0] * LADDERS,
             **ladder_report(state.stack.tuning.betas[:levels], rounds.level_tally(state.stack)),
             "tuning_end": 0,
-            **self._ledger().report(self.target.prior),
+            **self._totals().report(self.target.prior),
             "log_evidence": None,
             "modes": [],
             "notes": [],
@@ -203,7 +198,7 @@ class Auto:
         archive = self._archive()
         return archive[archive[:, ARCHIVE_RUNG].argsort(kind="stable")]
 
-    def _ledger(self) -> Ledger:
+    def _totals(self) -> Totals:
         ledger = self.state.ledger.plus(self.state.stack)
         return ledger.plus(self.state.scouts) if self.state.scouts else ledger
 
@@ -229,7 +224,7 @@ class Auto:
 
     def _next_round(self, back: Stack) -> None:
         state, prior = self.state, self.target.prior
-        stack, record, ledger = state.stack, self._record(), self._ledger()
+        stack, record, ledger = state.stack, self._record(), self._totals()
         trails = scouts.trails(stack, record, state.trail, prior)
         lesson = rounds.study(stack, record, trails, self.space)
         steps = int(stack.tally[:, STEPS].sum())

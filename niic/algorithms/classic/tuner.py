@@ -1,15 +1,14 @@
 """Nii-C's algorithm: fixed-length chains, with the ladder and the widths tuned between stacks."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from niic.algorithms import tuner_state
-from niic.algorithms.base import Progress
+from niic.algorithms.base import Progress, Tuner
 from niic.algorithms.classic.rules import choose_widths, trial_widths, tune_ladder
-from niic.algorithms.totals import Ledger, acceptance, after, ladder_report, swap_rates
+from niic.algorithms.totals import Totals, acceptance, after, ladder_report, swap_rates
 from niic.inputs.settings import Settings
 from niic.kernel.evaluate import first_chains, thetas
 from niic.kernel.rng import new_chains, new_streams
@@ -42,16 +41,16 @@ class State:
     tuned_tally: Matrix  # the tally when tuning last acted
     untuned: Indices  # the chains whose widths are still to be tuned, the one on trial first
     trial: Stack | None
-    ledger: Ledger
+    ledger: Totals
 
 
-class Classic:
+class Classic(Tuner):
     epoch = 0
 
     def __init__(self, settings: Settings, priors: Priors, target: Target, seed: int) -> None:
         self.settings, self.priors, self.target, self.seed = settings, priors, target, seed
         self.ranges = priors.ranges[priors.free]
-        self.history: dict[str, list[np.ndarray]] = defaultdict(list)
+        self.history = {"ladder": [], "swaps": [], "start": [], "widths": []}
 
     @property
     def stack(self) -> Stack:
@@ -59,7 +58,7 @@ class Classic:
 
     @property
     def calls(self) -> int:
-        return self._ledger().calls
+        return self._totals().calls
 
     def start(self) -> Failure | None:
         s = self.settings
@@ -71,7 +70,7 @@ class Classic:
         tuning = Tuning(np.array(s.beta_values, dtype=float), _first_widths(s, self.priors), None)
         end = self._span_end(0)
         main = new_stack(chains, tuning, self._plan(end))
-        ledger = Ledger.open(chains.states, tally, nan_at)
+        ledger = Totals.at_start(chains.states, tally, nan_at)
         self.state = State(main, end, main.tally, main.tally, np.zeros(0, np.int64), None, ledger)
         self.history["start"] += list(thetas(self.target.prior, chains.states[:, POINT:]))
         self.history["widths"].append(self._all_widths())
@@ -102,14 +101,10 @@ class Classic:
         if leg.chains.clock[0] == state.span_end:
             self.history["swaps"].append(np.append(state.span_end, swap_rates(leg.tally - state.span_tally)))
 
-    def drain(self) -> dict[str, list[np.ndarray]]:
-        history, self.history = self.history, defaultdict(list)
-        return dict(history)
-
     def progress(self) -> Progress:
         done, n_iter = int(self.state.main.chains.clock[0]), self.settings.n_iter
         phase = "tuning" if done < self._tuning_end() or self.state.trial else "sampling"
-        best = self._ledger().best[LOG_LIKELIHOOD]
+        best = self._totals().best[LOG_LIKELIHOOD]
         return Progress(phase, done / n_iter, f"step {done:,} of {n_iter:,}, best ln L {best:.2f}")
 
     def report(self) -> dict[str, Any]:
@@ -119,7 +114,7 @@ class Classic:
             "betas": main.tuning.betas.tolist(),
             **ladder_report(main.tuning.betas, tally),
             "tuning_end": tuning_end,
-            **self._ledger().report(self.target.prior),
+            **self._totals().report(self.target.prior),
             "log_evidence": None,
             "modes": [],
             "reasons": [],
@@ -133,9 +128,9 @@ class Classic:
         self.state = tuner_state.rebuild(State, saved)
         self.state.main = self.state.main._replace(plan=self._plan(self.state.span_end))
 
-    def _ledger(self) -> Ledger:
-        ledger = self.state.ledger.plus(self.state.main)
-        return ledger.plus(self.state.trial) if self.state.trial else ledger
+    def _totals(self) -> Totals:
+        totals = self.state.ledger.plus(self.state.main)
+        return totals.plus(self.state.trial) if self.state.trial else totals
 
     def _all_widths(self) -> Matrix:
         widths = np.zeros((self.settings.n_beta, self.priors.free.size))
