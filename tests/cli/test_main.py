@@ -9,7 +9,7 @@ import pytest
 import rig
 
 import niic
-from niic.cli.main import main
+from niic.cli import main
 from niic.results.progress import Display
 
 
