@@ -95,7 +95,7 @@ def main() -> None:
                 folder = Path(name)
                 make_folder(folder, size * 1e9, *shape)
                 start = clock()
-                report.short(niic.load(folder))
+                repr(niic.load(folder))
                 closing = f"{1000 * (clock() - start):.0f} ms"
                 timed = [*measure("summary", folder, options.clock), *measure("plot", folder, options.clock)]
                 rows.append([f"{size:g} GB", *map(str, shape), closing, *timed])

@@ -12,7 +12,7 @@ MAY_IMPORT = {
     "api": "parallel quadrature results runs",
     "__main__": "cli",
     "model": "compile inputs priors",
-    "plots": "results stats storage",
+    "plots": "stats storage",
     "kernel": "compile priors",
     "parallel": "kernel",
     "storage": "compile inputs",

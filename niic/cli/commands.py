@@ -120,11 +120,10 @@ def prior(
 @app.command()
 def summary(folder: Results, as_json: AsJson = False, burn: Burn = None) -> None:
     """Print the table, the diagnostics and the verdict."""
-    from niic.results import report
     from niic.results.result import Result
 
     result = Result.from_folder(folder, burn)
-    print(_json(result.summary()) if as_json else report.full(result))
+    print(_json(result.summary()) if as_json else result)
 
 
 @app.command()
@@ -134,7 +133,7 @@ def plot(folder: Results, picture: Format = Picture.png, burn: Burn = None) -> N
     from niic.results.result import Result
     from niic.storage.layout import PLOTS
 
-    for path in save.save_all(Result.from_folder(folder, burn), folder / PLOTS, picture.value):
+    for path in save.save_all(Result.from_folder(folder, burn).figures(), folder / PLOTS, picture.value):
         print(printable(str(path)))
 
 
@@ -148,10 +147,9 @@ def export(
     overwrite: Annotated[bool, option("--overwrite", help="Replace FILE if it exists.")] = False,
 ) -> None:
     """Write the posterior draws to one file."""
-    from niic.results.export import write
     from niic.results.result import Result
 
-    write(Result.from_folder(folder, burn), file, overwrite)
+    Result.from_folder(folder, burn).export(file, overwrite)
     print(printable(f"Wrote {file}."))
 
 
@@ -171,15 +169,14 @@ def grid(
 ) -> None:
     """Evaluate the posterior of up to three parameters on a grid."""
     from niic.api import evaluate_grid
-    from niic.results import report
     from niic.runs.job import from_ini
 
     result = evaluate_grid(from_ini(path, overrides or []), points, threads)
-    print(_json(result.summary()) if as_json else report.grid(result))
+    print(_json(result.summary()) if as_json else result)
     if figures:
         from niic.plots import save
 
-        for figure in save.save_grid(result, figures, picture.value):
+        for figure in save.save_all(result.figures(), figures, picture.value):
             Display(False).note(str(figure))
 
 

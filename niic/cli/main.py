@@ -59,12 +59,8 @@ def _parse() -> Request | int:
 def _run(path: Path, overrides: list[str], options: dict[str, Any]) -> int:
     from niic.runs import job
 
-    began = time.monotonic()
-
     def conclude(done: "Completed") -> int:
         """Say everything before the other ranks leave, since a launcher may kill rank 0 once they fail."""
-        from niic.results import report
-
         try:
             if done.error:
                 raise done.error
@@ -74,7 +70,7 @@ def _run(path: Path, overrides: list[str], options: dict[str, Any]) -> int:
             if stopped_by in signal.Signals.__members__:
                 return 128 + signal.Signals[stopped_by]
             if options["progress"]:
-                print(report.short(done.result, time.monotonic() - began), flush=True)
+                print(repr(done.result), flush=True)
         except NiicError as error:
             return _complain(error)
         return 0

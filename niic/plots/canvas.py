@@ -2,9 +2,8 @@
 
 import io
 import math
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
@@ -13,13 +12,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from niic.errors import InputError
-from niic.results import extras
 from niic.state import Matrix
-from niic.stats.labels import circular_mean, sort_blocks, unwrap
-
-if TYPE_CHECKING:
-    from niic.results.result import Result
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 BLUE, RED, GREEN, ORANGE, PURPLE, SKY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9"
@@ -29,6 +22,12 @@ SIZE = 9  # points
 
 # A name is shown as it was typed, whatever dollar signs and underscores it holds.
 TEXT: dict[str, Any] = {"fontsize": SIZE, "parse_math": False, "usetex": False}
+
+
+class Quantity(NamedTuple):
+    name: str
+    values: Matrix  # (chains, n)
+    label: str | None = None  # the user's own mathtext
 
 
 class Picture(Figure):
@@ -108,27 +107,3 @@ def save(figure: Figure, path: Path) -> None:
     # Journals refuse the Type 3 fonts that are the default.
     with matplotlib.rc_context({"pdf.fonttype": 42}):
         figure.savefig(path, dpi=min(200, 3000 / max(figure.get_size_inches())))
-
-
-def chosen(result: "Result", names: Sequence[str] | None, most: int, derived: bool = False) -> list[str]:
-    """Return the names to draw: by default the first `most` that vary."""
-    if len(result.selection.kept) < 2:
-        raise InputError("The run has saved too few draws to plot. Let it run on.")
-    stored = extras.derived(result.extras, result.selection.kept) if derived else {}
-    known = [result.names[i] for i in result.source.free]
-    known += [name for name, values in stored.items() if values.size and np.isfinite(values).all()]
-    names = [names] if isinstance(names, str) else list(names or known[:most])
-    if unknown := [name for name in names if name not in known]:
-        raise InputError(f"{unknown[0]!r} cannot be plotted. Choose from {', '.join(known)}.")
-    return names
-
-
-def series(result: "Result", thetas: Matrix, names: Sequence[str]) -> list[Matrix]:
-    """Return these parameters' columns of `thetas`, blocks sorted and angles about their posterior mean."""
-    source = result.source
-    thetas, glance = (sort_blocks(draws, source.blocks) for draws in (thetas, result.selection.glance.thetas))
-    columns = []
-    for i in map(result.names.index, names):
-        period = source.periods[i]
-        columns.append(unwrap(thetas[..., i], period, period and circular_mean(glance[..., i], period)))
-    return columns

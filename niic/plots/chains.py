@@ -2,39 +2,20 @@
 
 import itertools
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from niic.errors import InputError
 from niic.plots import canvas
-from niic.plots.canvas import BLUE, COLOURS, GREY, TEXT, Axes, Figure
-from niic.results import selection
-from niic.state import Matrix
-from niic.stats.convergence import AutocorrelationTime, autocorrelation, autocorrelation_time
-from niic.storage.reading import ITERATION, LOG_POSTERIOR
-
-if TYPE_CHECKING:
-    from niic.results.result import Result
-
-MOST_NAMES = 48
-TRACE_POINTS = 4000
-LAG_POINTS = 2000
-NUMBERS = 1_000_000  # read for the autocorrelations
+from niic.plots.canvas import BLUE, COLOURS, GREY, TEXT, Axes, Figure, Quantity
+from niic.state import Matrix, Vector
+from niic.stats.convergence import autocorrelation, autocorrelation_time
 
 
-def trace(result: "Result", names: Sequence[str] | None) -> Figure:
-    shown = canvas.chosen(result, names, MOST_NAMES)
-    kept = result.selection.kept
-    most = max(TRACE_POINTS // len(result.source.chains), 300)
-    draws = result.read(selection.thinned(range(kept.stop), most))
-    iterations = draws.rows[0, :, ITERATION]
-    first = int(np.searchsorted(draws.index, kept.start).clip(max=iterations.size - 1))
-    columns = [*canvas.series(result, draws.thetas, shown), draws.rows[:, :, LOG_POSTERIOR]]
-    across = math.ceil(len(columns) / 8)
-    figure, panels = canvas.panels(len(columns), 6.6 if across == 1 else 4.4, 1.15, across, gap=0.12)
-    for k, (axes, name, values) in enumerate(zip(panels, [*shown, "ln posterior"], columns)):
+def trace(quantities: list[Quantity], iterations: Vector, first: int) -> Figure:
+    """Draw the chains, with the draws before `first` shaded."""
+    across = math.ceil(len(quantities) / 8)
+    figure, panels = canvas.panels(len(quantities), 6.6 if across == 1 else 4.4, 1.15, across, gap=0.12)
+    for k, (axes, (name, values, *_)) in enumerate(zip(panels, quantities)):
         origin, unit, name = canvas.units(name, values[:, first:])
         values = (values - origin) / unit
         for chain, colour in zip(values, itertools.cycle(COLOURS)):
@@ -60,12 +41,9 @@ def trace(result: "Result", names: Sequence[str] | None) -> Figure:
     return figure
 
 
-def autocorrelations(result: "Result", names: Sequence[str] | None) -> Figure:
-    shown = canvas.chosen(result, names, MOST_NAMES)
-    draws = _stretch(result, shown)
-    spacing = draws.rows[0, 1, ITERATION] - draws.rows[0, 0, ITERATION]
-    figure, panels, across = _squares(len(shown), 2.3, 1.8)
-    for k, (axes, name, values) in enumerate(zip(panels, shown, canvas.series(result, draws.thetas, shown))):
+def autocorrelations(quantities: list[Quantity], spacing: float) -> Figure:
+    figure, panels, across = _squares(len(quantities), 2.3, 1.8)
+    for k, (axes, (name, values, *_)) in enumerate(zip(panels, quantities)):
         correlation = autocorrelation(values)
         tau, reliable = autocorrelation_time(values, correlation)
         reach = int(min(max(5 * tau, 20), correlation.size // 2 + 1))
@@ -85,31 +63,9 @@ def autocorrelations(result: "Result", names: Sequence[str] | None) -> Figure:
     return figure
 
 
-def _stretch(result: "Result", names: list[str]) -> selection.Draws:
-    """Return unthinned draws from the start if they span many autocorrelation times, else thin them all."""
-    kept, glance = result.selection.kept, result.selection.glance
-    most = max(NUMBERS // (len(result.names) + 3) // len(result.source.chains), 2)
-
-    def times(draws: selection.Draws) -> list[AutocorrelationTime]:
-        return [autocorrelation_time(values) for values in canvas.series(result, draws.thetas, names)]
-
-    if len(kept) > most and all(time.tau < 2 for time in times(glance)):
-        first = result.read(kept[:most])
-        if all(time.reliable for time in times(first)):
-            return first
-    return result.read(selection.thinned(kept, most))
-
-
-def lags(result: "Result", names: Sequence[str] | None, lag: int) -> Figure:
-    shown = canvas.chosen(result, names, MOST_NAMES)
-    kept = result.selection.kept
-    if not 0 < lag < len(kept):
-        raise InputError(f"lag = {lag} does not fit in the chain. Give a number from 1 to {len(kept) - 1}.")
-    early = selection.thinned(kept[:-lag], max(LAG_POINTS // len(result.source.chains), 50))
-    late = range(early.start + lag, early.stop + lag, early.step)
-    pairs = zip(*(canvas.series(result, result.read(rows).thetas, shown) for rows in (early, late)))
-    figure, panels, _ = _squares(len(shown), 2.3, 2.1)
-    for axes, name, (now, later) in zip(panels, shown, pairs):
+def lags(earlier: list[Quantity], following: list[Quantity], lag: int) -> Figure:
+    figure, panels, _ = _squares(len(earlier), 2.3, 2.1)
+    for axes, (name, now, *_), (_, later, *_) in zip(panels, earlier, following):
         origin, unit, name = canvas.units(name, now)
         now, later = (now - origin) / unit, (later - origin) / unit
         axes.plot(now.ravel(), later.ravel(), "o", color=BLUE, ms=2, mew=0, alpha=0.35, rasterized=True)

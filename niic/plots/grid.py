@@ -1,23 +1,20 @@
 """The posterior of a grid: joint densities, whole and zoomed, and the marginals."""
 
 import itertools
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from niic.plots import canvas
 from niic.plots.canvas import BLUE, GREY, RED, TEXT, Axes, Figure
-from niic.plots.posterior import LEVELS
-from niic.results import report
-
-if TYPE_CHECKING:
-    from niic.results.grid import GridResult
+from niic.plots.corner import LEVELS
+from niic.stats.digits import rounded
+from niic.stats.grid import GridPosterior
 
 PIXELS = 160
 
 
-def joint(result: "GridResult") -> Figure:
+def joint(result: GridPosterior) -> Figure:
     """One row for each pair of parameters. The cross is the highest point, and the box is the zoom."""
     names = result.free_names
     pairs = list(itertools.combinations(names, min(len(names), 2)))
@@ -35,17 +32,14 @@ def joint(result: "GridResult") -> Figure:
     return figure
 
 
-def marginals(result: "GridResult") -> Figure:
+def marginals(result: GridPosterior) -> Figure:
     names = result.free_names
     figure, panels = canvas.panels(2 * len(names), 2.5 if len(names) > 1 else 3.4, 1.9, len(names))
-    parameters = result.summary()["parameters"]
     for name, upper, lower in zip(names, panels, panels[len(names) :]):
         _curve(upper, result, (name,), zoom=True)
-        entry, found = parameters[name], result.marginal(name)
+        entry, found = result.describe(name), result.marginal(name)
         spread = entry["sd"]
-        upper.set_title(
-            f"{report.rounded(entry['mean'], spread, 3)} ± {report.rounded(spread, spread, 3)}", **TEXT
-        )
+        upper.set_title(f"{rounded(entry['mean'], spread, 3)} ± {rounded(spread, spread, 3)}", **TEXT)
         upper.set_xlabel("")
         upper.tick_params(labelbottom=False)
         lower.plot(found.x, found.cdf, color=BLUE, linewidth=1.2)
@@ -58,7 +52,7 @@ def marginals(result: "GridResult") -> Figure:
     return figure
 
 
-def _curve(axes: Axes, result: "GridResult", names: tuple[str, ...], zoom: bool) -> None:
+def _curve(axes: Axes, result: GridPosterior, names: tuple[str, ...], zoom: bool) -> None:
     found = result.marginal(names[0])
     axes.fill_between(found.x, found.density, color=BLUE, alpha=0.25, linewidth=0, rasterized=True)
     axes.plot(found.x, found.density, color=BLUE, linewidth=1.2)
@@ -68,7 +62,7 @@ def _curve(axes: Axes, result: "GridResult", names: tuple[str, ...], zoom: bool)
     axes.set_ylabel("density", **TEXT)
 
 
-def _surface(axes: Axes, result: "GridResult", names: tuple[str, ...], zoom: bool) -> None:
+def _surface(axes: Axes, result: GridPosterior, names: tuple[str, ...], zoom: bool) -> None:
     found = result.joint(*names, zoom=zoom, bins=PIXELS)
     density = gaussian_filter(found.density, 1.5) if zoom else found.density  # hides the cells' edges
     order = np.argsort(-density, axis=None)

@@ -1,63 +1,59 @@
 """How the sampler changed over the run: its ladder, swap rates and proposal widths."""
 
 import itertools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from niic.errors import InputError
 from niic.plots import canvas
 from niic.plots.canvas import COLOURS, TEXT, Axes, Figure
 from niic.state import Vector
-
-if TYPE_CHECKING:
-    from niic.results.result import Result
 
 MOST_NAMED = 18
 SWAP_POINTS = 40
 
 
-def history(result: "Result") -> Figure:
+def ladder_history(
+    rows: dict[str, list[np.ndarray]], free: dict[str, int], stack: int | None, tuning_end: int | None
+) -> Figure:
     """Colours run from yellow for the first rung, usually the hottest, to purple for the last."""
-    rows, source = result.source.history(), result.source
     ladder, swaps, widths = (rows.get(key) or [] for key in ("ladder", "swaps", "widths"))
-    if not ladder:
-        raise InputError("The run has not recorded its ladder yet. Let it run on.")
     swaps = [row for row in swaps if np.isfinite(row[1:]).any()]
-    stack = None if source.auto else source.record["settings"].get("n_iter_a_stack")
+    by_round = not widths  # only stacks record their widths
+    stack = None if by_round else stack
     figure, panels = canvas.panels(1 + bool(swaps) + bool(widths), 6.6, 1.9, 1)
     remaining = iter(panels)
 
     axes = next(remaining)
     times = np.arange(len(ladder)) * (stack or 1)
-    _rungs(axes, times, [np.where(row > 0, row, np.nan) for row in ladder], source.auto, "steps-post")
+    _rungs(axes, times, [np.where(row > 0, row, np.nan) for row in ladder], by_round, "steps-post")
     axes.set_yscale("log")
     axes.set_ylabel("β", **TEXT)
     if swaps:
         axes = next(remaining)
         at = np.array([row[0] for row in swaps]) if stack else np.arange(len(swaps))
         rates = [row[1:] for row in swaps]
-        if not source.auto:
+        if not by_round:
             at, rates = _averaged(at, np.array(rates))
-        _rungs(axes, at, rates, source.auto, "default")
+        _rungs(axes, at, rates, by_round, "default")
         axes.set_ylim(-0.03, 1.03)
         axes.set_ylabel("swap rate with next", **TEXT)
     if widths:
-        _widths(next(remaining), result, widths, int(np.argmax(ladder[-1])), stack or 1)
+        _widths(next(remaining), free, widths, int(np.argmax(ladder[-1])), stack or 1)
 
     end = max(times[-1] + (stack or 0), 1)
     for axes in panels:
-        axes.set_xlim((-0.5, end + 0.5) if source.auto else (0, end))
+        axes.set_xlim((-0.5, end + 0.5) if by_round else (0, end))
         axes.tick_params(labelbottom=axes is panels[-1], which="both", direction="in")
-        if source.auto:
+        if by_round:
             axes.xaxis.set_major_locator(canvas.MaxNLocator(integer=True))
         else:
             canvas.counts(axes)
-        if stack and source.report.get("tuning_end"):
-            shade = axes.axvspan(0, source.report["tuning_end"], color="k", alpha=0.07, linewidth=0)
+        if stack and tuning_end:
+            shade = axes.axvspan(0, tuning_end, color="k", alpha=0.07, linewidth=0)
             if axes is panels[0]:
                 canvas.legend(figure, {"tuning": shade}, loc="outside upper left")
-    panels[-1].set_xlabel("round" if source.auto else "iteration" if stack else "stack", **TEXT)
+    panels[-1].set_xlabel("round" if by_round else "iteration" if stack else "stack", **TEXT)
     figure.align_ylabels()
     return figure
 
@@ -83,17 +79,17 @@ def _rungs(axes: Axes, times: np.ndarray, rows: list[Vector], dots: bool, drawst
         axes.plot(times, values, color=shades(shade), linewidth=1.1, drawstyle=drawstyle)
 
 
-def _widths(axes: Axes, result: "Result", widths: list[np.ndarray], cold: int, stack: int) -> None:
+def _widths(axes: Axes, names: dict[str, int], widths: list[np.ndarray], cold: int, stack: int) -> None:
     # The first row is the outset; each of the others is a stack's beginning.
     rows = np.array([row[cold] for row in widths[1:] or widths if row.shape == widths[-1].shape])
-    free = result.source.free
+    free = list(names.values())
     unlike = rows[0, free].max() > 1e3 * rows[0, free].min()
     if unlike:
         rows[:, free] /= rows[0, free]
     lines: dict[str, Any] = {}
     styles = itertools.cycle(itertools.product(["-", "--", ":"], COLOURS))
-    for i, (dashes, colour) in zip(free, styles):
-        (lines[result.names[i]],) = axes.plot(
+    for (name, i), (dashes, colour) in zip(names.items(), styles):
+        (lines[name],) = axes.plot(
             np.arange(len(rows) + 1) * stack,
             [*rows[:, i], rows[-1, i]],
             dashes,

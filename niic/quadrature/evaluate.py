@@ -13,7 +13,7 @@ from niic.parallel.threads import Threads
 from niic.quadrature.posterior import Posterior
 from niic.quadrature.refine import Integral, integrate
 from niic.state import Matrix, Prior, Target, Vector
-from niic.stats.cells import Cells, Survey
+from niic.stats.cells import Cells, EvaluatedGrid
 
 if TYPE_CHECKING:
     from niic.model.model import Model
@@ -25,7 +25,7 @@ REACHES = (8.0, 40.0, 400.0, 4000.0)  # standard deviations of a prior with no b
 TRUSTED_ERROR = 0.02
 
 
-def evaluate(model: "Model", points: int | None = None, threads: int | None = None) -> Survey:
+def evaluate(model: "Model", points: int | None = None, threads: int | None = None) -> EvaluatedGrid:
     """Integrate over a grid that is even in each parameter, or in its logarithm or normal score."""
     priors = model.priors
     free = np.flatnonzero(priors.free).tolist()
@@ -63,7 +63,7 @@ def evaluate(model: "Model", points: int | None = None, threads: int | None = No
     densest = [np.where(np.isfinite(heights), heights, -np.inf).argmax()]
     best = to_theta((cells.number[densest] + 0.5) / parts[densest])[0]
     model.recheck(best[None])
-    return Survey(
+    return EvaluatedGrid(
         names=list(priors.names),
         free=free,
         periods=[priors.periods[i] for i in free],

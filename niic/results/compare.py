@@ -27,7 +27,7 @@ def compare(runs: Iterable[Run] | Mapping[str, Run], same_data: bool = False) ->
     """
     results = _labelled(runs)
     for name, result in results.items():
-        if not result.source.auto:
+        if not result.run.facts.has_evidence:
             raise InputError(
                 f"{name} has no evidence, because the classic algorithm does not compute one. "
                 "Run it again with `Algorithm: auto`."
@@ -37,7 +37,7 @@ def compare(runs: Iterable[Run] | Mapping[str, Run], same_data: bool = False) ->
         {
             "name": name,
             "converged": result.converged and result.log_evidence is not None,
-            "log_evidence": result.source.report.get("log_evidence"),
+            "log_evidence": result.run.report.get("log_evidence"),
             "log_bayes_factor": None,
             "probability": None,
         }
@@ -80,7 +80,7 @@ def _labelled(runs: Iterable[Run] | Mapping[str, Run]) -> dict[str, Result]:
 
 
 def _check_data(results: dict[str, Result], vouched: bool) -> list[str]:
-    hashes = {name: result.source.record["hashes"].get("data") for name, result in results.items()}
+    hashes = {name: result.run.record["hashes"].get("data") for name, result in results.items()}
     first = next(iter(hashes))
     others = [name for name in hashes if hashes[name] != hashes[first]]
     if others and not vouched:

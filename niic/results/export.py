@@ -2,29 +2,25 @@
 
 import csv
 import json
-import os
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from niic.errors import InputError, MachineError
-from niic.results import extras
+from niic.results.posterior import Posterior
+from niic.results.summary import Summary
 from niic.state import Matrix
 from niic.storage import files
 from niic.storage.reading import ITERATION, LOG_POSTERIOR
 from niic.version import __version__
 
-if TYPE_CHECKING:
-    from niic.results.result import Result
-
 _CSV_ROWS = 20_000  # formatted at a time
 
 
-def write(result: "Result", path: str | os.PathLike[str], overwrite: bool = False) -> None:
+def write(result: Posterior, summary: Summary, path: Path, overwrite: bool) -> None:
     """Write every draw to `path`, whole or not at all, in the format that its suffix names."""
-    path = Path(path)
     writer = {".nc": _netcdf, ".csv": _csv, ".npz": _npz}.get(path.suffix.lower())
     if writer is None:
         raise InputError(f"{path} does not name a format. End it with .nc (for ArviZ), .csv or .npz.")
@@ -37,7 +33,7 @@ def write(result: "Result", path: str | os.PathLike[str], overwrite: bool = Fals
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            writer(result, draft)
+            writer(result, summary, draft)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
@@ -45,7 +41,7 @@ def write(result: "Result", path: str | os.PathLike[str], overwrite: bool = Fals
         raise MachineError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
-def to_arviz(result: "Result") -> Any:
+def to_arviz(result: Posterior, summary: Summary) -> Any:
     _require_draws(result)
     try:
         with warnings.catch_warnings(action="ignore", category=FutureWarning):  # ArviZ's news of its plans
@@ -67,7 +63,7 @@ def to_arviz(result: "Result") -> Any:
     about = {
         "inference_library": "niic",
         "inference_library_version": __version__,
-        "converged": int(result.converged),
+        "converged": int(summary["converged"]),
         "log_evidence": result.log_evidence,
         "log_evidence_error": result.log_evidence_error,
     }
@@ -75,16 +71,16 @@ def to_arviz(result: "Result") -> Any:
     return data
 
 
-def _require_draws(result: "Result") -> None:
+def _require_draws(result: Posterior) -> None:
     if not result.selection.kept:
         raise InputError("The run has saved no draws yet, so there is nothing to export. Let it run on.")
 
 
-def _quantities(result: "Result", reserved: list[str]) -> dict[str, Matrix]:
+def _quantities(result: Posterior, reserved: list[str]) -> dict[str, Matrix]:
     """Return the parameters, and the derived quantities if every draw has them, each (chains, n)."""
     thetas = result.sorted_samples.reshape(result.draws.thetas.shape)
     found = {name: thetas[:, :, i] for i, name in enumerate(result.names)}
-    derived = extras.derived(result.extras, result.selection.kept)
+    derived = result.derived_series()
     found |= {name: values for name, values in derived.items() if values.shape == thetas.shape[:2]}
     taken = {*found, *reserved}
 
@@ -94,11 +90,11 @@ def _quantities(result: "Result", reserved: list[str]) -> dict[str, Matrix]:
     return {unused(name) if name in reserved else name: values for name, values in found.items()}
 
 
-def _netcdf(result: "Result", path: Path) -> None:
-    to_arviz(result).to_netcdf(str(path))
+def _netcdf(result: Posterior, summary: Summary, path: Path) -> None:
+    to_arviz(result, summary).to_netcdf(str(path))
 
 
-def _npz(result: "Result", path: Path) -> None:
+def _npz(result: Posterior, summary: Summary, path: Path) -> None:
     chains, n, _ = result.draws.rows.shape
     derived = result.derived
     with path.open("wb") as file:
@@ -112,11 +108,11 @@ def _npz(result: "Result", path: Path) -> None:
             iteration=result.draws.rows[:, :, ITERATION].ravel().astype(np.int64),
             derived_names=np.array(list(derived), dtype=str),
             derived=np.array(list(derived.values())).T,
-            summary=json.dumps(result.summary()),
+            summary=json.dumps(summary),
         )
 
 
-def _csv(result: "Result", path: Path) -> None:
+def _csv(result: Posterior, summary: Summary, path: Path) -> None:
     own = ["log_posterior", "chain", "iteration"]
     quantities = _quantities(result, reserved=own)
     # A spreadsheet would run a heading that starts like a formula.

@@ -1,16 +1,13 @@
 """What `derived` and `predict` give, stored at run time so that reading results never runs a model."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from niic.results.source import Extras
+from niic.results.posterior import Posterior
+from niic.results.saved_run import Extras
 from niic.state import Matrix, Vector
 from niic.stats.labels import sort_blocks
-
-if TYPE_CHECKING:
-    from niic.results.result import Result
 
 MOST_DERIVED = 100_000
 CURVES = 200
@@ -23,17 +20,17 @@ def compute(
     names: Sequence[str],
     predict: Callable[[Matrix, Vector], Matrix] | None,
     table: np.ndarray | None,
-    result: "Result",
+    result: Posterior,
 ) -> Extras:
     """Evaluate the model's optional functions at the draws, blocks sorted; at a subset if they are many.
 
     Curves span the first column of `table`, and its second column is kept to draw them over.
     """
-    if not (names or predict) or not result.selection.glance.count:
+    if not (names or predict) or not result.selection.subset.count:
         return {}
-    few = len(result.selection.kept) * len(result.source.chains) <= MOST_DERIVED
-    draws = result.draws if names and few else result.selection.glance
-    thetas = np.ascontiguousarray(sort_blocks(draws.thetas, result.source.blocks).reshape(draws.count, -1))
+    few = len(result.selection.kept) * len(result.run.chains) <= MOST_DERIVED
+    draws = result.draws if names and few else result.selection.subset
+    thetas = np.ascontiguousarray(sort_blocks(draws.thetas, result.run.blocks).reshape(draws.count, -1))
     rows = np.array(draws.index)
     extras: Extras = {}
     if derive and names:
@@ -53,15 +50,3 @@ def compute(
                 "data": points[:: -(-len(points) // DATA_POINTS)],
             }
     return extras
-
-
-def derived(extras: Extras, kept: range) -> dict[str, Matrix]:
-    """Return each derived quantity, shape (chains, n), at those stored draws that are kept."""
-    if "derived" not in extras:
-        return {}
-    values = extras["derived"][:, within(extras["derived_rows"], kept)]
-    return {str(name): values[:, :, i] for i, name in enumerate(extras["derived_names"])}
-
-
-def within(rows: np.ndarray, kept: range) -> np.ndarray:
-    return (kept.start <= rows) & (rows < kept.stop)

@@ -3,53 +3,30 @@
 import math
 import textwrap
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from niic.results import verdict
-from niic.results.summary import summarise
-
-if TYPE_CHECKING:
-    from niic.results.grid import GridResult
-    from niic.results.result import Result
+from niic.results.saved_run import FACTS
+from niic.results.summary import Summary
+from niic.stats.digits import rounded
 
 WIDTH = 100
-SECONDS_PER_NUMBER = 2e-7  # to read and judge
-AFFORDABLE = 0.035  # seconds; a tenth of the shortest run
 MOST_MODES = 8
 MOST_MODE_COLUMNS = 6
 
 
-def short(result: "Result", seconds: float = 0.0) -> str:
-    """Return what `niic run` ends with.
-
-    It reads a bounded number of rows, unless reading all takes well under a tenth of the run's `seconds`.
-    """
-    source, selection = result.source, result.selection
-    cost = len(selection.kept) * len(source.chains) * (len(source.names) + 3) * SECONDS_PER_NUMBER
-    close = False
-    if cost < seconds / 20:
-        summary = summarise(source, selection, result.studied, result.extras, tau=False)
-    else:
-        summary = summarise(source, selection, selection.glance, result.extras, tau=False)
-        if summary["draws_read"] < summary["draws"]:
-            lenient, strict = (verdict.reasons(source, selection, summary["parameters"], s) for s in (1, -1))
-            close = bool(strict) and not lenient
-        if close and cost < AFFORDABLE:
-            return short(result, math.inf)
+def short(summary: Summary) -> str:
+    """Return what `niic run` ends with."""
     return _join(
         _heading(summary, "`niic summary` may find a higher ESS."),
         _estimates(summary, {"ess": "ESS"}, ["q16", "q50", "q84"]),
         _evidence(summary) + _modes(summary),
         _rates(summary),
         _notes(summary),
-        ["Too close to call from these draws: `niic summary` gives the verdict."]
-        if close
-        else _verdict(summary),
+        _verdict(summary),
     )
 
 
-def full(result: "Result") -> str:
-    summary = result.summary()
+def full(summary: Summary) -> str:
     return _join(
         _heading(summary, "The ESS of all the draws may be higher."),
         _estimates(summary, {"ess_bulk": "bulk ESS", "ess_tail": "tail ESS"}, _LEVELS),
@@ -60,8 +37,7 @@ def full(result: "Result") -> str:
     )
 
 
-def grid(result: "GridResult") -> str:
-    summary = result.summary()
+def grid(summary: Summary) -> str:
     rows = [[name, *_moments(entry, _LEVELS, digits=4)] for name, entry in summary["parameters"].items()]
     cells = " × ".join([str(summary["points"])] * summary["dimensions"])
     refined = ", refined where the mass is" if summary["refinements"] else ""
@@ -90,19 +66,6 @@ def comparison(found: dict[str, Any]) -> str:
         _notes(found),
         _wrap(found["conclusion"]) + _bullets(found["reasons"]),
     )
-
-
-def rounded(value: float | None, spread: float | None, digits: int = 2) -> str:
-    """Write `value` to the decimal place of the last of `digits` significant figures of `spread`."""
-    if value is None:
-        return "-"
-    if not spread:
-        return f"{value:.10g}"
-    place = math.floor(math.log10(float(f"{spread:.{digits - 1}e}"))) - digits + 1
-    if -9 <= place <= 3:
-        return f"{round(value, -place):z.{max(-place, 0)}f}"
-    size = math.floor(math.log10(abs(value))) if value else place - 1
-    return f"{value:.{min(size - place, 16)}e}" if size >= place else "0"
 
 
 def figures(ess: float | None) -> int:
@@ -165,7 +128,7 @@ def _number(value: float | None, form: str) -> str:
     return "-" if value is None else format(value, form)
 
 
-def _heading(summary: dict[str, Any], about_thinning: str) -> list[str]:
+def _heading(summary: Summary, about_thinning: str) -> list[str]:
     status = summary["status"] or "run"
     if summary["status"] == "stopped" and summary["stopped_by"]:
         status += f" by {summary['stopped_by']}"
@@ -191,7 +154,7 @@ def _moments(entry: dict[str, Any], levels: Sequence[str], digits: int) -> list[
     return moments + [rounded(entry[key], spread, digits) for key in levels]
 
 
-def _estimates(summary: dict[str, Any], sizes: dict[str, str], levels: Sequence[str]) -> list[str]:
+def _estimates(summary: Summary, sizes: dict[str, str], levels: Sequence[str]) -> list[str]:
     if not summary["draws"]:
         return []
     rows = []
@@ -206,20 +169,20 @@ def _estimates(summary: dict[str, Any], sizes: dict[str, str], levels: Sequence[
     return lines
 
 
-def _evidence(summary: dict[str, Any]) -> list[str]:
+def _evidence(summary: Summary) -> list[str]:
     evidence = summary["log_evidence"]
     if not evidence or evidence["value"] is None:
         return []
     return [f"ln Z = {measured(evidence)}" + ("" if summary["converged"] else " (provisional)")]
 
 
-def _coordinate(summary: dict[str, Any], name: str, value: float) -> str:
+def _coordinate(summary: Summary, name: str, value: float) -> str:
     # The spread of all the draws says nothing of how narrow the peak is, so keep at least six figures.
     spread = min(summary["parameters"][name]["sd"] or math.inf, abs(value) / 1000)
     return rounded(value, None if summary["parameters"][name].get("fixed") else spread, 3)
 
 
-def _best(summary: dict[str, Any]) -> list[str]:
+def _best(summary: Summary) -> list[str]:
     best = summary["best"]
     if not best:
         return []
@@ -231,7 +194,7 @@ def _best(summary: dict[str, Any]) -> list[str]:
     return _wrap(f"Best point, {height}: {point}", rest="  ")
 
 
-def _modes(summary: dict[str, Any]) -> list[str]:
+def _modes(summary: Summary) -> list[str]:
     modes = summary["modes"]
     if len(modes) < 2:
         return []
@@ -253,18 +216,17 @@ def _modes(summary: dict[str, Any]) -> list[str]:
     return lines
 
 
-def _round_trips(summary: dict[str, Any]) -> list[str]:
+def _round_trips(summary: Summary) -> list[str]:
     if summary["round_trips"] is None or len(set(summary["ladder"] or ())) < 2:
         return []
     return [f"Round trips: {summary['round_trips']:,}"]
 
 
-def _rung(summary: dict[str, Any]) -> str:
-    """Under `classic` each rung is saved as a chain; under `auto` only the coldest of each ladder is."""
-    return "rung" if summary["algorithm"] == "auto" else "chain"
+def _rung(summary: Summary) -> str:
+    return "rung" if FACTS[summary["algorithm"]].independent_chains else "chain"
 
 
-def _rates(summary: dict[str, Any]) -> list[str]:
+def _rates(summary: Summary) -> list[str]:
     lines = []
     for title, key in ((f"Acceptance by {_rung(summary)}", "acceptance"), ("Swap rates", "swap_rates")):
         if any(rate is not None for rate in summary[key] or ()):
@@ -272,7 +234,7 @@ def _rates(summary: dict[str, Any]) -> list[str]:
     return lines + _round_trips(summary)
 
 
-def _rungs(summary: dict[str, Any]) -> list[str]:
+def _rungs(summary: Summary) -> list[str]:
     betas = summary["ladder"] or []
     columns = {"β": [f"{beta:.4g}" for beta in betas]}
     for title, key in (("acceptance", "acceptance"), ("swaps with next", "swap_rates")):
@@ -282,11 +244,11 @@ def _rungs(summary: dict[str, Any]) -> list[str]:
     return (table([_rung(summary), *columns], rows) if rows else []) + _round_trips(summary)
 
 
-def _notes(summary: dict[str, Any]) -> list[str]:
+def _notes(summary: Summary) -> list[str]:
     return [line for note in summary["notes"] for line in _wrap(note, rest="  ")]
 
 
-def _verdict(summary: dict[str, Any]) -> list[str]:
+def _verdict(summary: Summary) -> list[str]:
     if summary["converged"]:
         return ["Converged: every check passed. No check can reveal a mode that the sampler never found."]
     return ["NOT CONVERGED. Do not rely on these figures yet.", *_bullets(summary["reasons"])]

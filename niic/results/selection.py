@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from niic.errors import InputError
-from niic.results.source import Source
+from niic.results.saved_run import SavedRun
 from niic.state import Matrix
 from niic.stats.convergence import burn_in
 from niic.storage.reading import LOG_POSTERIOR, rows_through
 
-GLANCE = 4096  # draws read for the summary that ends a run
-GLANCE_PER_CHAIN = 256
+SUBSET = 10_000  # draws that a long run is judged by: quick to read, and 25 times the ESS that it needs
+SUBSET_PER_CHAIN = 256  # the fewest, since R-hat is biased upwards in short chains
 STUDY = 8_000_000  # numbers read for a full summary, which bounds its time and memory
 
 
@@ -35,13 +35,13 @@ class Draws:
 class Selection(NamedTuple):
     kept: range  # rows of each chain; chains of unequal length are cut to the shortest
     tuning: int  # rows of each chain that were made during tuning, kept or not
-    glance: Draws  # a small, evenly spaced subset of the kept rows
+    subset: Draws  # evenly spaced kept rows, on which the verdict rests
     notes: list[str]  # what was left out, and why
 
 
-def take(source: Source, index: range) -> Draws:
-    rows = np.empty((len(source.chains), len(index), len(source.names) + 3))
-    for k, chain in enumerate(source.chains):
+def take(run: SavedRun, index: range) -> Draws:
+    rows = np.empty((len(run.chains), len(index), len(run.names) + 3))
+    for k, chain in enumerate(run.chains):
         rows[k] = chain.take(index)
     return Draws(index, rows)
 
@@ -50,23 +50,21 @@ def thinned(rows: range, most: int) -> range:
     return rows[:: max(1, -(-len(rows) // max(most, 1)))]
 
 
-def study(source: Source, kept: range) -> range:
+def study(run: SavedRun, kept: range) -> range:
     """Return the rows that a full summary reads: all of them, up to a bound."""
-    most = STUDY // (len(source.names) + 3)
-    if source.auto:
-        most = max(most, 16 * int(source.record["settings"]["target_ess"]))
-    return thinned(kept, most // max(len(source.chains), 1))
+    most = max(STUDY // (len(run.names) + 3), 16 * run.target_ess)
+    return thinned(kept, most // max(len(run.chains), 1))
 
 
-def select(source: Source, burn: int | None) -> Selection:
+def select(run: SavedRun, burn: int | None) -> Selection:
     """Leave out the starting point, the tuning, and `burn` draws or else an evident burn-in."""
-    size = min((chain.size for chain in source.chains), default=0)
+    size = min((chain.size for chain in run.chains), default=0)
     start = tuning = 0
-    if size and not source.auto:
-        start = min(rows_through(source.chains[0], 0), size)
-        tuning = min(rows_through(source.chains[0], source.report.get("tuning_end") or 0), size)
+    if size and run.facts.has_burn_in:
+        start = min(rows_through(run.chains[0], 0), size)
+        tuning = min(rows_through(run.chains[0], run.report.get("tuning_end") or 0), size)
     notes = []
-    each = " of each chain" if len(source.chains) > 1 else ""
+    each = " of each chain" if len(run.chains) > 1 else ""
     first = start
     if start < tuning < size:
         first = tuning
@@ -80,14 +78,14 @@ def select(source: Source, burn: int | None) -> Selection:
         notes = [f"The first {burn:,} draws{each} are left out, as asked."]
 
     kept = range(first, size)
-    most = max(GLANCE // max(len(source.chains), 1), GLANCE_PER_CHAIN)
-    # `auto` stopped on the evidence of all its draws, and saves few enough to read them all again.
-    glance = take(source, study(source, kept) if source.auto else thinned(kept, most))
-    if burn is None and not source.auto:
-        cut = burn_in(glance.rows[:, :, LOG_POSTERIOR])
+    most = max(SUBSET // max(len(run.chains), 1), SUBSET_PER_CHAIN)
+    # A run that stops itself has judged all its draws, and saves few enough to read them all again.
+    subset = take(run, study(run, kept) if run.facts.stops_itself else thinned(kept, most))
+    if burn is None and run.facts.has_burn_in:
+        cut = burn_in(subset.rows[:, :, LOG_POSTERIOR])
         if cut:
-            glance = Draws(glance.index[cut:], glance.rows[:, cut:])
-            kept = range(glance.index.start, size)
+            subset = Draws(subset.index[cut:], subset.rows[:, cut:])
+            kept = range(subset.index.start, size)
             which = "next" if notes else "first"
             notes.append(f"The {which} {kept.start - first:,} draws{each} are a burn-in, and are left out.")
-    return Selection(kept, tuning if tuning > start else 0, glance, notes)
+    return Selection(kept, tuning if tuning > start else 0, subset, notes)

@@ -5,66 +5,66 @@ from typing import Any
 
 import numpy as np
 
-from niic.results import extras as stored
 from niic.results import verdict
-from niic.results.selection import GLANCE_PER_CHAIN, Draws, Selection, thinned
-from niic.results.source import Extras, Source
+from niic.results.posterior import Posterior
+from niic.results.saved_run import SavedRun
+from niic.results.selection import SUBSET_PER_CHAIN, Draws, Selection, thinned
 from niic.state import Matrix
 from niic.stats.convergence import FEWEST_DRAWS, autocorrelation_time, mixing
+from niic.stats.digits import QUANTILES
 from niic.stats.ensemble import ensemble, trapped_in_ladder
 from niic.stats.labels import Period, circular_mean, sort_blocks, unwrap
 from niic.storage.reading import ACCEPTED, LOG_POSTERIOR, TextChain
 
-QUANTILES = {"q2.5": 0.025, "q16": 0.16, "q50": 0.5, "q84": 0.84, "q97.5": 0.975}
+Summary = dict[str, Any]
+
 UNKNOWN = dict.fromkeys(["mean", "sd", *QUANTILES, "ess", "ess_bulk", "ess_tail", "rhat"]) | {"stuck": False}
 FEWEST_STEPS = 10  # of the chain file's last digit in a standard deviation: quantiles are then good to 0.05
 
 
-def summarise(
-    source: Source, selection: Selection, draws: Draws, extras: Extras, tau: bool
-) -> dict[str, Any]:
-    """Describe the run from `draws`, some or all of the kept rows; with autocorrelation times if `tau`."""
-    report = source.report
-    thetas = sort_blocks(draws.thetas, source.blocks)
-    parameters = {name: _parameter(source, i, thetas[:, :, i]) for i, name in enumerate(source.names)}
+def summarise(posterior: Posterior, draws: Draws, tau: bool) -> Summary:
+    """Describe the run from `draws`, some or all of the kept rows; with autocorrelation times if `tau`.
+
+    The verdict rests on the same subset whatever `draws` is, so a run has only one.
+    """
+    run, selection, report = posterior.run, posterior.selection, posterior.run.report
+    judged = _parameters(run, selection.subset)
+    # Reading the hot chains takes time, so it is left to runs that pass every other check.
+    if not (run.facts.independent_chains or verdict.reasons(run, selection, judged)):
+        for i in _trapped_in_ladder(run, selection):
+            judged[run.names[i]]["trapped"] = True
+    reasons = verdict.reasons(run, selection, judged)
+    parameters = judged if draws.index == selection.subset.index else _parameters(run, draws)
+    for name, entry in judged.items():
+        parameters[name] |= {flag: entry[flag] for flag in ("trapped", "rounded") if flag in entry}
     if tau and draws.count:
-        for i in source.free:
-            time = autocorrelation_time(unwrap(thetas[:, :, i], source.periods[i]))
-            parameters[source.names[i]] |= {"tau": time.tau * draws.index.step, "tau_reliable": time.reliable}
-    parameters = plain(parameters)
-    # A chain that accepts no move has no spread for another reason.
-    if draws.count and isinstance(source.chains[0], TextChain) and np.ptp(draws.rows[0, :, ACCEPTED]):
-        for entry in parameters.values():
-            if not entry.get("fixed") and _is_rounded_away(entry["sd"], entry["q50"]):
-                entry["rounded"] = True
-    derived = {name: _describe(series) for name, series in stored.derived(extras, selection.kept).items()}
-    # Reading the hot chains takes time, so it is left to runs that might pass every other check.
-    if not source.auto and not verdict.reasons(source, selection, parameters, slack=1):
-        for i in _trapped_in_ladder(source, selection):
-            parameters[source.names[i]]["trapped"] = True
-    reasons = verdict.reasons(source, selection, parameters)
+        thetas = sort_blocks(draws.thetas, run.blocks)
+        for i in run.free:
+            time = autocorrelation_time(unwrap(thetas[:, :, i], run.periods[i]))
+            parameters[run.names[i]] |= {"tau": time.tau * draws.index.step, "tau_reliable": time.reliable}
+    derived = {name: _describe(series) for name, series in posterior.derived_series().items()}
     nan_point = report.get("nan_point")
     summary = {
-        "algorithm": source.record["algorithm"],
-        "status": source.record["status"],
-        "stopped_by": source.record.get("stopped_by"),
+        "algorithm": run.record["algorithm"],
+        "status": run.record["status"],
+        "stopped_by": run.record.get("stopped_by"),
         "converged": not reasons,
         "reasons": reasons,
-        "notes": _notes(source, selection, parameters, derived),
-        "draws": len(selection.kept) * len(source.chains),
+        "notes": _notes(run, selection, parameters, derived),
+        "draws": len(selection.kept) * len(run.chains),
         "draws_read": draws.count,
-        "discarded": selection.kept.start * len(source.chains),
-        "chains": len(source.chains),
+        "discarded": selection.kept.start * len(run.chains),
+        "chains": len(run.chains),
         "likelihood_calls": report.get("likelihood_calls"),
         "nan_calls": report.get("nan_calls"),
-        "nan_point": nan_point and dict(zip(source.names, nan_point)),
+        "nan_point": nan_point and dict(zip(run.names, nan_point)),
         "round_trips": report.get("round_trips"),
         "ladder": report.get("ladder"),
         "acceptance": report.get("acceptance"),
         "swap_rates": report.get("swap_rates"),
         "log_evidence": report.get("log_evidence"),
-        "best": _best(source, draws),
-        "modes": [mode | {"point": _named(source, mode["point"])} for mode in report.get("modes") or ()],
+        "best": _best(run, draws),
+        "modes": [mode | {"point": _named(run, mode["point"])} for mode in report.get("modes") or ()],
         "parameters": parameters,
         "derived": derived,
     }
@@ -91,12 +91,25 @@ def nan_note(calls: int, names: list[str], theta: Any) -> str:
     return f"The model returned NaN in {calls:,} calls, which count as zero probability; once at {point}."
 
 
-def _parameter(source: Source, i: int, series: Matrix) -> dict[str, Any]:
-    if i not in source.free:
-        return UNKNOWN | constant(series[0, 0] if series.size else source.record["priors"][i].get("lower"))
-    period = source.periods[i]
+def _parameters(run: SavedRun, draws: Draws) -> dict[str, dict[str, Any]]:
+    thetas = sort_blocks(draws.thetas, run.blocks)
+    parameters = plain({name: _parameter(run, i, thetas[:, :, i]) for i, name in enumerate(run.names)})
+    # A chain that accepts no move has no spread for another reason.
+    if draws.count and isinstance(run.chains[0], TextChain) and np.ptp(draws.rows[0, :, ACCEPTED]):
+        for entry in parameters.values():
+            if not entry.get("fixed") and _is_rounded_away(entry["sd"], entry["q50"]):
+                entry["rounded"] = True
+    return dict(parameters)
+
+
+def _parameter(run: SavedRun, i: int, series: Matrix) -> dict[str, Any]:
+    if i not in run.free:
+        return UNKNOWN | constant(series[0, 0] if series.size else run.record["priors"][i].get("lower"))
+    period = run.periods[i]
     entry = _describe(series, period)
-    swapping = not source.auto and len(series) > 1 and source.record["settings"].get("n_swap") != 0
+    swapping = (
+        not run.facts.independent_chains and len(series) > 1 and run.record["settings"].get("n_swap") != 0
+    )
     if swapping and entry["ess"]:
         together = ensemble(unwrap(series, period))
         entry["trapped"] = together.trapped
@@ -112,20 +125,20 @@ def _is_rounded_away(sd: float | None, median: float | None) -> bool:
     return sd < FEWEST_STEPS * 10.0 ** (math.floor(math.log10(abs(median))) - 12)
 
 
-def _trapped_in_ladder(source: Source, selection: Selection) -> list[int]:
+def _trapped_in_ladder(run: SavedRun, selection: Selection) -> list[int]:
     """Return the parameters in which even the hot chains seldom move between the posterior's regions."""
-    hot, cold = source.hot(), len(source.chains)
+    hot, cold = run.hot(), len(run.chains)
     if not hot or min(chain.size for chain in hot) < selection.kept.stop:
         return []
-    rows = thinned(selection.kept, GLANCE_PER_CHAIN)
-    thetas = np.array([chain.take(rows)[:, :LOG_POSTERIOR] for chain in (*source.chains, *hot)])
-    thetas = sort_blocks(thetas, source.blocks)
+    rows = thinned(selection.kept, SUBSET_PER_CHAIN)
+    thetas = np.array([chain.take(rows)[:, :LOG_POSTERIOR] for chain in (*run.chains, *hot)])
+    thetas = sort_blocks(thetas, run.blocks)
 
     def trapped(series: Matrix, period: Period) -> bool:
         series = unwrap(series, period, circular_mean(series[:cold], period) if period else None)
         return trapped_in_ladder(series[:cold], series[cold:])
 
-    return [i for i in source.free if trapped(thetas[:, :, i], source.periods[i])]
+    return [i for i in run.free if trapped(thetas[:, :, i], run.periods[i])]
 
 
 def _describe(series: Matrix, period: Period = None) -> dict[str, Any]:
@@ -150,14 +163,14 @@ def _describe(series: Matrix, period: Period = None) -> dict[str, Any]:
     return entry
 
 
-def _named(source: Source, theta: Any) -> dict[str, float]:
-    return dict(zip(source.names, sort_blocks(np.asarray(theta, dtype=float), source.blocks)))
+def _named(run: SavedRun, theta: Any) -> dict[str, float]:
+    return dict(zip(run.names, sort_blocks(np.asarray(theta, dtype=float), run.blocks)))
 
 
-def _best(source: Source, draws: Draws) -> dict[str, Any] | None:
-    outdated = source.record["status"] == "running" and draws.count
-    if (best := source.report.get("best")) and not outdated:
-        return {"log_likelihood": best["log_likelihood"], "point": _named(source, best["point"])}
+def _best(run: SavedRun, draws: Draws) -> dict[str, Any] | None:
+    outdated = run.record["status"] == "running" and draws.count
+    if (best := run.report.get("best")) and not outdated:
+        return {"log_likelihood": best["log_likelihood"], "point": _named(run, best["point"])}
     if not draws.count:
         return None
     # Chain files hold only the sum of ln prior and ln L.
@@ -166,26 +179,26 @@ def _best(source: Source, draws: Draws) -> dict[str, Any] | None:
     return {
         "log_likelihood": None,
         "log_posterior": row[LOG_POSTERIOR],
-        "point": _named(source, row[:LOG_POSTERIOR]),
+        "point": _named(run, row[:LOG_POSTERIOR]),
     }
 
 
 def _notes(
-    source: Source, selection: Selection, parameters: dict[str, Any], derived: dict[str, Any]
+    run: SavedRun, selection: Selection, parameters: dict[str, Any], derived: dict[str, Any]
 ) -> list[str]:
-    report = source.report
+    report = run.report
     notes = [*(report.get("notes") or ()), *selection.notes]
-    if source.record["status"] == "running":
+    if run.record["status"] == "running":
         notes.append("Counts of calls, rates and round trips date from the last checkpoint.")
     if report.get("nan_calls"):
-        notes.append(nan_note(report["nan_calls"], source.names, report["nan_point"]))
-    if source.blocks:
-        firsts = [source.names[block[0]] for block in source.blocks]
+        notes.append(nan_note(report["nan_calls"], run.names, report["nan_point"]))
+    if run.blocks:
+        firsts = [run.names[block[0]] for block in run.blocks]
         notes.append(f"Exchangeable blocks are sorted so that {' < '.join(firsts)}.")
     if angles := [name for name, entry in parameters.items() if entry.get("periodic")]:
         notes.append(f"Statistics of {verdict.listing(angles)} are circular: taken about the mean direction.")
     if undefined := [name for name, entry in derived.items() if entry.get("undefined")]:
         notes.append(f"`derived` gave NaN or infinity for {verdict.listing(undefined)} at some draws.")
-    if not source.auto and set(report.get("ladder") or ()) == {1.0}:
+    if not run.facts.independent_chains and set(report.get("ladder") or ()) == {1.0}:
         notes.append("Every chain has β = 1. Without hot chains, a mode far from the start can go unseen.")
     return notes

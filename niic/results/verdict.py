@@ -4,41 +4,41 @@ import itertools
 import math
 from typing import Any
 
+from niic.results.saved_run import SavedRun
 from niic.results.selection import Selection
-from niic.results.source import Source
 from niic.stats.convergence import FEWEST_DRAWS, RHAT_LIMIT
 
-CLASSIC_ESS = 400  # below this the estimates of ESS and R-hat are themselves unreliable
 FEWEST_ROUND_TRIPS = 5
 WEAK_LINK = 0.01  # a swap rate that counts as a break, unless many round trips get past it
 MANY_ROUND_TRIPS = 50
 
 
-def reasons(
-    source: Source, selection: Selection, parameters: dict[str, dict[str, Any]], slack: float = 0.0
-) -> list[str]:
-    """Return the failed checks; none means converged. A `slack` of 1 or -1 eases or tightens the thresholds
-    by as much as the glance can differ from the whole."""
-    found = _status(source)
-    own = list(source.report.get("reasons") or ())
+def reasons(run: SavedRun, selection: Selection, parameters: dict[str, dict[str, Any]]) -> list[str]:
+    """Return the failed checks; none means converged."""
+    found = _status(run)
+    own = list(run.report.get("reasons") or ())
     if not selection.kept:
-        return [*found, *own] if own and source.auto else [*found, f"No draws were saved. {_go_on(source)}"]
+        return (
+            [*found, *own]
+            if own and run.facts.stops_itself
+            else [*found, f"No draws were saved. {_go_on(run)}"]
+        )
     if selection.tuning > selection.kept.start:
         found.append(
             "Every draw was made while the sampler was still being tuned, so none is sure to follow the "
             "posterior. Let the run go on well past N_stoptune and N_stopTuneLadder."
         )
-    mixing = _mixing(source, selection, parameters, slack)
-    if source.auto:
+    mixing = _mixing(run, selection, parameters)
+    if run.facts.stops_itself:
         # The algorithm's reasons already cover ESS and R-hat, if it stopped short of them.
         return found + (own or mixing)
     if mixing and 0 < selection.tuning <= selection.kept.start and selection.tuning > len(selection.kept):
         found.append(
-            f"Tuning went on until iteration {source.report['tuning_end']:,}, which leaves only "
+            f"Tuning went on until iteration {run.report['tuning_end']:,}, which leaves only "
             f"{len(selection.kept):,} draws. End it before i_save_begin: lower N_begintune, N_stoptune and "
             "N_stopTuneLadder."
         )
-    return found + mixing + _ladder(source) + own
+    return found + mixing + _ladder(run) + own
 
 
 def listing(names: list[str]) -> str:
@@ -47,31 +47,29 @@ def listing(names: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
-def _go_on(source: Source) -> str:
-    if not source.record["settings"]:
+def _go_on(run: SavedRun) -> str:
+    if not run.record["settings"]:
         return "Run again with a larger N_iter."
-    if source.record["status"] == "running" and not source.record.get("killed"):
+    if run.record["status"] == "running" and not run.record.get("killed"):
         return "Let it run on."
-    if source.auto or source.record["status"] != "finished":
+    if run.facts.stops_itself or run.record["status"] != "finished":
         return "Continue the run with --resume."
     return "Raise N_iter and continue with --resume."
 
 
-def _status(source: Source) -> list[str]:
-    if source.record.get("killed"):
+def _status(run: SavedRun) -> list[str]:
+    if run.record.get("killed"):
         return ["The run was killed before it ended. Continue it with --resume."]
-    if source.record["status"] == "running":
+    if run.record["status"] == "running":
         return ["The run is still in progress. Wait for it to end."]
-    if source.record["status"] == "failed":
+    if run.record["status"] == "failed":
         return ["The run failed. Mend the cause that it reported, and run it again."]
     return []
 
 
-def _mixing(
-    source: Source, selection: Selection, parameters: dict[str, dict[str, Any]], slack: float
-) -> list[str]:
+def _mixing(run: SavedRun, selection: Selection, parameters: dict[str, dict[str, Any]]) -> list[str]:
     if len(selection.kept) < FEWEST_DRAWS:
-        return [f"Too few draws to judge: {len(selection.kept)} in a chain. {_go_on(source)}"]
+        return [f"Too few draws to judge: {len(selection.kept)} in a chain. {_go_on(run)}"]
     found = []
     free = {name: entry for name, entry in parameters.items() if not entry.get("fixed")}
     if rounded := [name for name, entry in free.items() if entry.get("rounded")]:
@@ -83,7 +81,7 @@ def _mixing(
         found.append(
             f"A chain is stuck: {listing(stuck)} never moved. The steps are probably far too wide, or the "
             "likelihood is zero nearly everywhere. "
-            + ("Check the model." if source.auto else "Tune for longer, or lower init_gp_ratio.")
+            + ("Check the model." if run.facts.stops_itself else "Tune for longer, or lower init_gp_ratio.")
         )
     moving = {name: entry for name, entry in free.items() if not entry["stuck"]}
     if trapped := [name for name, entry in moving.items() if entry.get("trapped")]:
@@ -92,20 +90,19 @@ def _mixing(
             "so the regions' weights are left to chance. Add hotter chains to Beta_Values, run longer, or "
             "use Algorithm auto."
         )
-    goal = source.record["settings"]["target_ess"] if source.auto else CLASSIC_ESS
+    goal = run.target_ess
     ess = {name: entry["ess"] or 0.0 for name, entry in moving.items()}
-    if few := sorted((name for name in ess if not ess[name] >= goal * 1.4**-slack), key=ess.__getitem__):
+    if few := sorted((name for name in ess if not ess[name] >= goal), key=ess.__getitem__):
         least = ess[few[0]]
         times = float(f"{goal / least:.2g}") if least else 0.0
         longer = f" That takes at least {times:,.10g} times as many draws." if times > 1 else ""
         found.append(
             f"Too few effective draws of {listing(few)}: {int(least):,} at worst, where {goal:,} are needed."
-            f"{longer} {_go_on(source)}"
+            f"{longer} {_go_on(run)}"
         )
-    limit = RHAT_LIMIT + slack * (0.002 + 0.5 / len(selection.glance.index))
     rhat = {name: entry["rhat"] or math.inf for name, entry in moving.items()}
-    if apart := sorted((name for name in rhat if not rhat[name] < limit), key=lambda name: -rhat[name]):
-        parts = "The chains" if len(source.chains) > 1 else "The two halves of the chain"
+    if apart := sorted((name for name in rhat if not rhat[name] < RHAT_LIMIT), key=lambda name: -rhat[name]):
+        parts = "The chains" if len(run.chains) > 1 else "The two halves of the chain"
         found.append(
             f"{parts} disagree on {listing(apart)}: R-hat is {rhat[apart[0]]:.3f} at worst, and must be "
             f"under {RHAT_LIMIT}. Run longer; if that does not help, there are modes that are seldom left."
@@ -113,18 +110,18 @@ def _mixing(
     return found
 
 
-def _ladder(source: Source) -> list[str]:
-    betas, trips = source.report.get("ladder") or [], source.report.get("round_trips")
+def _ladder(run: SavedRun) -> list[str]:
+    betas, trips = run.report.get("ladder") or [], run.report.get("round_trips")
     if len(set(betas)) < 2 or trips is None or trips >= MANY_ROUND_TRIPS:
         return []
-    if source.record["status"] == "running":  # the counts are older than the draws
+    if run.record["status"] == "running":  # the counts are older than the draws
         return []
-    if source.record["settings"].get("n_swap") == 0:
+    if run.record["settings"].get("n_swap") == 0:
         return [
             "The ladder is broken: with N_swap = 0 the hot chains cannot help the β = 1 chain to find modes. "
             "Set N_swap to 1 or more, or N_beta to 1 if plain Metropolis is what you want."
         ]
-    pairs = zip(source.report.get("swap_rates") or (), itertools.pairwise(betas))
+    pairs = zip(run.report.get("swap_rates") or (), itertools.pairwise(betas))
     rate, pair = min(((rate, pair) for rate, pair in pairs if rate is not None), default=(1.0, (1.0, 1.0)))
     if rate < WEAK_LINK:
         return [

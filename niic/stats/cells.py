@@ -26,7 +26,7 @@ class Cells(NamedTuple):
         return self.points * 3.0 ** self.level[:, axis]
 
 
-class Survey(NamedTuple):
+class EvaluatedGrid(NamedTuple):
     """What the grid found."""
 
     names: list[str]

@@ -16,7 +16,8 @@ from niic.state import Matrix, Vector
 from niic.stats.labels import Blocks, Period, sort_blocks, unwrap
 from niic.stats.normal import normal_quantile
 
-RHAT_LIMIT = 1.01
+RHAT_LIMIT = 1.01  # this and the next are those of Vehtari and others
+FEWEST_EFFECTIVE = 400  # draws; below this the estimates of ESS and R-hat are themselves unreliable
 FEWEST_DRAWS = 8  # of a chain; below this the halves have no autocorrelation to speak of
 RELIABLE_LENGTH = 50  # autocorrelation times that a chain must span before its own estimate is trusted
 
@@ -27,6 +28,10 @@ class Diagnostics(NamedTuple):
     ess: Vector  # the smaller of bulk and tail
     rhat: Vector
     stuck: NDArray[np.bool_]  # in some chain the parameter never moved
+
+    def passed(self, target_ess: float) -> NDArray[np.bool_]:
+        """Say which parameters meet the thresholds of the verdict."""
+        return (self.ess >= target_ess) & (self.rhat < RHAT_LIMIT)
 
 
 class Mixing(NamedTuple):

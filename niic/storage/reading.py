@@ -18,7 +18,6 @@ from niic.state import Matrix, Vector
 LOG_POSTERIOR, ITERATION, ACCEPTED = -3, -2, -1
 
 _BLOCK = 1 << 22
-_SEEK_FROM = 64  # the stride at which jumping to a row costs less than reading past the others
 
 
 class Chain(Protocol):
@@ -73,7 +72,7 @@ class NpyChain(_FileChain):
     def take(self, rows: range) -> Matrix:
         # Not a memory map: that would end in a bus error if a resumed run cut the file back.
         taken, width = np.empty((len(rows), self._columns)), 8 * self._columns
-        at_once = 1 if rows.step >= _SEEK_FROM else max(1, _BLOCK // (width * rows.step))
+        at_once = max(1, _BLOCK // (width * rows.step))
         with self._reopened() as file:
             for i in range(0, len(rows), at_once):
                 part = rows[i : i + at_once]
@@ -94,23 +93,22 @@ class TextChain(_FileChain):
             self._remember(file, begin, end)
             file.seek(begin)
             head = [line for line in itertools.islice(file, 2) if line.endswith(b"\n")]
-            self.size, self._iterations = len(head), range(0)
-            if len(head) < 2 or not ending:
-                return
-            first, second, last = self._parse([*head, *ending.splitlines()[-1:]])[:, ITERATION].astype(int)
-            self._iterations = range(first, last + 1, max(second - first, 1))
-            self.size = len(self._iterations) if evenly else 2 + sum(b.count(b"\n") for b in blocks(file))
+            self._last = self._parse(ending.splitlines()[-1:])
+            self.size = len(head)
+            if len(head) == 2 and evenly:
+                first, second = self._parse(head)[:, ITERATION].astype(int)
+                self.size = len(range(first, int(self._last[0, ITERATION]) + 1, max(second - first, 1)))
+            elif len(head) == 2:
+                self.size += sum(block.count(b"\n") for block in blocks(file))
 
     def take(self, rows: range) -> Matrix:
         if not rows:
             return np.empty((0, self._columns))
-        even = self.size == len(self._iterations)
         with self._reopened() as file:
             file.seek(self._begin)
-            if even and (len(rows) == 1 or rows.step >= _SEEK_FROM):
-                taken = self._parse(self._seek(file, self._iterations[rows.start : rows.stop : rows.step]))
-            else:
-                taken = self._parse(itertools.islice(file, rows.start, rows.stop, rows.step))
+            if rows.start == self.size - 1:
+                return self._last
+            taken = self._parse(itertools.islice(file, rows.start, rows.stop, rows.step))
             if len(taken) < len(rows) or (np.diff(taken[:, ITERATION]) <= 0).any():
                 raise ValueError("rows are missing or out of order")
         return taken
@@ -120,44 +118,6 @@ class TextChain(_FileChain):
         if rows.size and rows.shape[1] != self._columns:
             raise ValueError(f"a row has {rows.shape[1]} columns, not {self._columns}")
         return rows
-
-    def _seek(self, file: BinaryIO, wanted: range) -> Iterator[bytes]:
-        """Yield the rows of these iterations, guessing the place of each from the one before.
-
-        Taking whichever row lies at a byte offset would be simpler, but would favour long rows or their
-        neighbours, and a minus sign makes a row longer.
-        """
-        descriptor, end = file.fileno(), file.seek(0, os.SEEK_END)
-        place, at = self._begin, self._iterations[0]
-        pace = (end - place) / (self._iterations[-1] - at + self._iterations.step)  # bytes an iteration
-        reach = 64 * self._columns + 512
-        for iteration in wanted:
-            field, guess = b" %d " % iteration, place + (iteration - at) * pace
-            low, high = place, end
-            for _ in range(64):
-                start = max(int(guess) - reach, low)
-                window = os.pread(descriptor, 2 * reach, start)
-                whole = 0 if start == place else window.find(b"\n") + 1
-                # The count of accepted moves, which can equal an iteration, lies later in the file.
-                found = window.find(field, whole)
-                left, right = window.rfind(b"\n", 0, found) + 1, window.find(b"\n", found)
-                if found >= 0 and right >= 0 and window[found + len(field) : right].strip():
-                    break
-                row = window[whole:].split(b"\n", 1)[0].split()
-                seen = int(row[ITERATION]) if len(row) == self._columns else iteration + 1
-                if seen < iteration:
-                    low = start
-                else:
-                    high = start + reach
-                guess = start + whole + (iteration - seen) * pace
-                if not low < guess < high:
-                    guess = (low + high) / 2
-            else:
-                raise ValueError(f"iteration {iteration} is missing")
-            if iteration - at >= _SEEK_FROM:
-                pace = (start + left - place) / (iteration - at)
-            place, at = start + left, iteration
-            yield window[left:right]
 
 
 def rows_through(chain: Chain, iteration: int) -> int:

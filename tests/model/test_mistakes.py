@@ -90,7 +90,7 @@ def test_nan_is_rejected_counted_and_reported(sample):
     result = sample(lambda theta: math.nan if theta[0] > 1 else gaussian(theta), TWO)
     cut = stats.truncnorm(-10, 1)
     assert_right(result, cut.mean(), cut.std(), math.log(stats.norm.cdf(1) / 400))
-    report = result.source.report
+    report = result.run.report
     assert report["nan_calls"] > 0 and report["nan_point"][0] > 1 and np.isfinite(report["ladder"]).all()
     assert "NaN" in str(result)
 

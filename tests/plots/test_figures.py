@@ -27,26 +27,23 @@ def test_every_figure_is_written_whatever_the_names_hold(tmp_path):
     result = made_up.in_memory(made_up.gaussian(), HISTORY, names=names, settings=settings)
     table = np.random.default_rng(0).normal(size=(30, 2))
     result.extras = extras.compute(None, (), lambda thetas, x: thetas[:, :1] * x, table, result)
-    paths = save.save_all(result, tmp_path / "plots", "pdf")
+    paths = save.save_all(result.figures(), tmp_path / "plots", "pdf")
     assert {path.stem for path in paths} == set(layout.FIGURES)
     assert all(path.read_bytes().startswith(b"%PDF") for path in paths)
     assert set(names) <= labels(result.plot_corner())
     assert [entry.get_text() for entry in result.plot_tuning().axes[-1].get_legend().get_texts()] == names
 
 
-def test_the_corner_plot_marks_means_of_sorted_blocks_and_whole_angles():
+def test_the_corner_plot_shows_sorted_blocks_and_whole_angles():
     rng = np.random.default_rng(0)
     pairs = rng.permuted(rng.normal([-3, 3], 0.2, (4000, 2)), axis=1)
     thetas = np.column_stack([pairs, rng.normal(2, 5, 4000) % 360, np.full(4000, 7.0)])
     priors = {"x2": {"periodic": True, "lower": 0, "upper": 360}, "x3": {"fixed": True}}
     result = made_up.in_memory([made_up.rows(thetas)], priors=priors, exchangeable=[["x0"], ["x1"]])
     figure = result.plot_corner(truths={"x0": -2.9})
-    first, second, angle = (axes for axes in figure.axes if axes.get_title())
-    marks = [axes.lines[0].get_xdata()[0] for axes in (first, second, angle)]
-    assert marks == pytest.approx(
-        [entry["mean"] for entry in result.summary()["parameters"].values()][:3], abs=0.01
-    )
-    assert first.lines[1].get_xdata()[0] == -2.9 and np.ptp(angle.get_xlim()) < 45
+    first, second, angle = figure.axes[::4]
+    assert first.get_xlim()[1] < 0 < second.get_xlim()[0] and np.ptp(angle.get_xlim()) < 45
+    assert first.lines[0].get_xdata()[0] == -2.9
 
 
 def test_the_trace_shades_what_was_discarded():
@@ -75,8 +72,11 @@ def test_what_cannot_be_drawn_is_refused(tmp_path):
     for call, words in [
         (lambda: result.plot_trace(["y"]), "x0, x1"),
         (result.plot_predict, "Define predict"),
-        (lambda: save.save_all(result, tmp_path, "bmp"), "png"),
-        (lambda: save.save_all(made_up.in_memory(made_up.gaussian(n=0)), tmp_path), "nothing to plot"),
+        (lambda: save.save_all(result.figures(), tmp_path, "bmp"), "png"),
+        (
+            lambda: save.save_all(made_up.in_memory(made_up.gaussian(n=0)).figures(), tmp_path),
+            "nothing to plot",
+        ),
     ]:
         with pytest.raises(InputError, match=words):
             call()
@@ -85,17 +85,17 @@ def test_what_cannot_be_drawn_is_refused(tmp_path):
 def test_summaries_load_no_heavy_library_and_figures_leave_matplotlib_alone(tmp_path):
     script = """
 import sys
-from niic.results import plots, text
+from niic.plots import save
 from niic.results.result import Result
 
 result = Result.from_folder(sys.argv[1])
-text.short(result), text.full(result)
+repr(result), str(result)
 assert not {"scipy", "numba", "matplotlib"} & set(sys.modules)
 
 import matplotlib.pyplot as plt
 
 before = dict(plt.rcParams)
-save.save_all(result, result.folder)
+save.save_all(result.figures(), result.folder)
 assert dict(plt.rcParams) == before and not plt.get_fignums()
 """
     folder = made_up.write(tmp_path, made_up.gaussian(n_parm=1))

@@ -131,7 +131,7 @@ def test_an_angle_on_the_seam():
 @pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
 @pytest.mark.parametrize("priors", [[(-9, 9), 0.0], [(-9, 9), (-9, 9), (0, 1)]], ids=["one", "three"])
 def test_figures_are_written(priors, tmp_path):
-    paths = save.save_grid(grid(priors, points=20), tmp_path)
+    paths = save.save_all(grid(priors, points=20).figures(), tmp_path)
     assert [path.read_bytes()[:4] for path in paths] == [b"\x89PNG"] * 2
 
 

@@ -7,13 +7,14 @@ import pytest
 from scipy.signal import lfilter
 
 from niic.errors import InputError
-from niic.results import extras, report, selection
+from niic.results import extras, selection
 from niic.results.result import Result
+from niic.stats.digits import rounded
 
 
 def reasons(result):
     assert not result.converged
-    assert "NOT CONVERGED" in report.full(result) and "NOT CONVERGED" in report.short(result)
+    assert "NOT CONVERGED" in str(result) and "NOT CONVERGED" in repr(result)
     return " ".join(result.reasons)
 
 
@@ -31,26 +32,26 @@ def test_the_figures_are_those_of_the_rows_in_the_files(tmp_path):
 
 
 def test_long_chains_are_thinned_evenly_and_it_says_so(tmp_path, monkeypatch):
-    monkeypatch.setattr(selection, "STUDY", 50_000)
+    monkeypatch.setattr(selection, "STUDY", 100_000)
     (chain,) = made_up.gaussian(n=40_000)
     result = Result.from_folder(made_up.write(tmp_path, [chain]))
-    assert "4,000 evenly spaced draws" in report.short(result)
-    assert "10,000 evenly spaced draws" in report.full(result)
-    assert result.summary()["parameters"]["x0"]["mean"] == pytest.approx(chain[::4, 0].mean())
+    assert "10,000 evenly spaced draws" in repr(result)
+    assert "20,000 evenly spaced draws" in str(result)
+    assert result.summary()["parameters"]["x0"]["mean"] == pytest.approx(chain[::2, 0].mean())
     assert result.samples.shape == (40_000, 2)
 
 
-def test_the_short_verdict_never_contradicts_the_full_one():
+def test_the_short_verdict_is_the_full_one():
     rng, said = np.random.default_rng(0), []
     for ess in np.geomspace(100, 3000, 30):
         c = (50_000 - ess) / (50_000 + ess)
         result = made_up.in_memory(
             [made_up.rows(lfilter([1], [1, -c], rng.normal(size=51_000))[1000:, None])]
         )
-        short = report.short(result)
-        said.append("close" if "Too close" in short else "NOT CONVERGED" not in short)
-        assert said[-1] in ("close", result.converged)
-    assert set(said) == {False, "close", True}
+        said.append("NOT CONVERGED" not in repr(result))
+        assert said[-1] == result.converged == result.summary()["converged"]
+        assert said[-1] == (ess > 400) or 250 < ess < 1200
+    assert set(said) == {False, True}
 
 
 def test_tuning_and_the_starting_point_are_left_out():
@@ -219,7 +220,7 @@ def test_auto_shows_its_evidence_modes_and_nans():
         "x0 = 1.5",
         "Mind the gap.",
     ):
-        assert words in report.short(result) and words in report.full(result)
+        assert words in repr(result) and words in str(result)
 
 
 def test_a_killed_run_is_read_as_far_as_every_chain_is_whole(tmp_path):
@@ -269,7 +270,7 @@ def test_derived_quantities_follow_the_burn_in_and_report_nans():
     ],
 )
 def test_numbers_are_rounded_to_their_precision(value, spread, written):
-    assert report.rounded(value, spread) == written
+    assert rounded(value, spread) == written
 
 
 @pytest.mark.parametrize(

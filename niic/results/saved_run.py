@@ -6,13 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from niic.errors import InputError
 from niic.results import nii_c
 from niic.state import Matrix
+from niic.stats.convergence import FEWEST_EFFECTIVE
 from niic.stats.labels import Period
 from niic.storage import layout
 from niic.storage.layout import FORMAT
@@ -23,8 +24,23 @@ History = dict[str, list[np.ndarray]]
 Extras = dict[str, np.ndarray]
 
 
+class Facts(NamedTuple):
+    """What a reader must know of the algorithm that made the draws."""
+
+    has_evidence: bool
+    has_burn_in: bool  # the chains hold every step from the start, evenly spaced, tuning included
+    independent_chains: bool  # they never swap states with each other or with hotter chains
+    stops_itself: bool  # at Target_ESS, by checks of its own
+
+
+FACTS = {
+    "auto": Facts(has_evidence=True, has_burn_in=False, independent_chains=True, stops_itself=True),
+    "classic": Facts(has_evidence=False, has_burn_in=True, independent_chains=False, stops_itself=False),
+}
+
+
 @dataclass(frozen=True)
-class Source:
+class SavedRun:
     record: dict[str, Any]  # run.json, or as much of it as a folder of Nii-C's reveals
     chains: list[Chain]  # those at β = 1
     # The next two are seldom needed. They are not lambdas, so that a result can be pickled.
@@ -41,8 +57,12 @@ class Source:
         return self.record.get("report") or {}
 
     @property
-    def auto(self) -> bool:
-        return bool(self.record["algorithm"] == "auto")
+    def facts(self) -> Facts:
+        return FACTS[self.record["algorithm"]]
+
+    @property
+    def target_ess(self) -> int:
+        return int(self.record["settings"]["target_ess"]) if self.facts.stops_itself else FEWEST_EFFECTIVE
 
     @cached_property
     def free(self) -> list[int]:
@@ -59,27 +79,27 @@ class Source:
 
 def from_memory(
     record: dict[str, Any], chains: dict[int, Matrix], history: History, extras: Extras
-) -> Source:
+) -> SavedRun:
     betas = record["report"]["betas"]
     cold: list[Chain] = [ArrayChain(rows) for k, rows in sorted(chains.items()) if betas[k] == 1]
     hot: list[Chain] = [ArrayChain(rows) for k, rows in sorted(chains.items()) if betas[k] != 1]
-    return Source(record, cold, partial(list, hot), partial(dict, history), extras)
+    return SavedRun(record, cold, partial(list, hot), partial(dict, history), extras)
 
 
-def from_folder(folder: Path) -> Source:
+def from_folder(folder: Path) -> SavedRun:
     if not folder.is_dir():
         problem = "is not a folder" if folder.exists() else "does not exist"
         raise InputError(f"{folder} {problem}. Give the folder that a run wrote, its results_dir.")
     if not (folder / layout.RECORD).exists():
         record, chains, others, history = nii_c.read(folder, _history(folder))
         hot = partial(nii_c.last_run, others, len(record["names"]) + 3)
-        return Source(record, chains, hot, partial(dict, history), {})
+        return SavedRun(record, chains, hot, partial(dict, history), {})
     record = _record(folder / layout.RECORD)
     if record["status"] == "running" and not is_live(folder):
         record["killed"] = True
     chains = [_chain(folder / entry["file"], record) for entry in record["chains"] if entry["beta"] == 1]
     extras = _extras(folder / layout.EXTRAS)
-    return Source(record, chains, partial(_hot, folder, record), partial(_history, folder), extras)
+    return SavedRun(record, chains, partial(_hot, folder, record), partial(_history, folder), extras)
 
 
 def _record(path: Path) -> dict[str, Any]:
@@ -92,6 +112,8 @@ def _record(path: Path) -> dict[str, Any]:
         for key in ("format", "algorithm", "status", "settings", "names", "priors", "chains"):
             if not isinstance(record, dict) or key not in record:
                 raise ValueError(f'it has no "{key}"')
+        if record["algorithm"] not in FACTS:
+            raise ValueError("it names no algorithm of niic's")
     return dict(record)
 
 
@@ -101,7 +123,7 @@ def _chain(path: Path, record: dict[str, Any]) -> Chain:
         return ArrayChain(np.empty((0, columns)))
     if record["settings"].get("chain_format") == "npy":
         return NpyChain(path, columns)
-    return TextChain(path, columns, evenly=record["algorithm"] == "classic")
+    return TextChain(path, columns, evenly=FACTS[record["algorithm"]].has_burn_in)
 
 
 def _hot(folder: Path, record: dict[str, Any]) -> list[Chain]:

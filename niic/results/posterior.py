@@ -1,0 +1,94 @@
+"""The draws of a saved run that count. Nothing is read until it is asked for."""
+
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from niic.errors import InputError
+from niic.results import selection as rows
+from niic.results.saved_run import SavedRun
+from niic.results.selection import Draws, Selection
+from niic.state import Matrix, Vector
+from niic.stats.labels import sort_blocks
+from niic.storage.reading import LOG_POSTERIOR
+
+
+class Posterior:
+    def __init__(self, run: SavedRun, burn: int | None = None, folder: Path | None = None) -> None:
+        if burn is not None and (not isinstance(burn, int | np.integer) or burn < 0):
+            raise InputError(f"burn = {burn!r} is not a number of draws. Give a whole number, 0 or more.")
+        self.run, self.burn, self.folder = run, burn, folder
+        self.extras = run.extras
+
+    @property
+    def names(self) -> list[str]:
+        return self.run.names
+
+    @property
+    def status(self) -> str | None:
+        """One of "running", "stopped", "failed" and "finished"; None where Nii-C's files do not tell."""
+        return self.run.record["status"]  # type: ignore[no-any-return]
+
+    @cached_property
+    def samples(self) -> Matrix:
+        """Every β = 1 draw after tuning and burn-in, shape (draws, parameters), chain after chain."""
+        return self.draws.thetas.reshape(self.draws.count, len(self.names)).copy()
+
+    @cached_property
+    def sorted_samples(self) -> Matrix:
+        """`samples` with the exchangeable blocks sorted, as in summaries and plots."""
+        return sort_blocks(self.samples, self.run.blocks)
+
+    @property
+    def log_posterior(self) -> Vector:
+        """ln prior + ln L at each row of `samples`."""
+        return self.draws.rows[:, :, LOG_POSTERIOR].flatten()
+
+    @property
+    def derived(self) -> dict[str, Vector]:
+        """The derived quantities at each row of `sorted_samples`; at a subset if a `classic` run is long."""
+        return {name: series.flatten() for name, series in self.derived_series().items()}
+
+    def derived_series(self) -> dict[str, Matrix]:
+        """Return each derived quantity, shape (chains, n), at those stored draws that are kept."""
+        if "derived" not in self.extras:
+            return {}
+        values = self.extras["derived"][:, self.is_kept(self.extras["derived_rows"])]
+        return {str(name): values[:, :, i] for i, name in enumerate(self.extras["derived_names"])}
+
+    def is_kept(self, index: np.ndarray) -> np.ndarray:
+        return (self.selection.kept.start <= index) & (index < self.selection.kept.stop)
+
+    @property
+    def log_evidence(self) -> float | None:
+        return (self.run.report.get("log_evidence") or {}).get("value")
+
+    @property
+    def log_evidence_error(self) -> float | None:
+        return (self.run.report.get("log_evidence") or {}).get("error")
+
+    @cached_property
+    def selection(self) -> Selection:
+        return rows.select(self.run, self.burn)
+
+    @cached_property
+    def draws(self) -> Draws:
+        """All the kept rows."""
+        return self.read(self.selection.kept)
+
+    @cached_property
+    def studied(self) -> Draws:
+        """The kept rows, evenly thinned if they are too many for a summary."""
+        return self.read(rows.study(self.run, self.selection.kept))
+
+    def read(self, index: range) -> Draws:
+        """Return these rows of each chain, from memory if they have been read before."""
+        for known in (self.selection.subset, vars(self).get("studied"), vars(self).get("draws")):
+            if known and all(row in known.index for row in (*index[:2], *index[-1:])):
+                first, step = (
+                    (index.start - known.index.start) // known.index.step,
+                    index.step // known.index.step,
+                )
+                return Draws(index, known.rows[:, first :: step or 1][:, : len(index)])
+        return rows.take(self.run, index)
