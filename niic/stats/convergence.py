@@ -12,13 +12,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from niic.state import Matrix, Vector
+from niic.state import Indices, Matrix, Vector
 from niic.stats.labels import Blocks, Period, sort_blocks, unwrap
 from niic.stats.normal import normal_quantile
 
 RHAT_LIMIT = 1.01  # this and the next are those of Vehtari and others
 FEWEST_EFFECTIVE = 400  # draws; below this the estimates of ESS and R-hat are themselves unreliable
 FEWEST_DRAWS = 8  # of a chain; below this the halves have no autocorrelation to speak of
+DIRECT_LAGS = 24  # summed one by one, which is quicker than a transform if the correlation ends by then
 RELIABLE_LENGTH = 50  # autocorrelation times that a chain must span before its own estimate is trusted
 
 
@@ -68,9 +69,13 @@ def mixing(series: Matrix) -> Mixing:
         return Mixing(0.0, 0.0, math.nan, True)
     half = series.shape[1] // 2
     halves = np.concatenate([series[:, :half], series[:, -half:]])
-    scores, ordered = _normal_scores(halves)
+    order = np.argsort(halves, axis=None)
+    ordered = halves.ravel()[order]
+    scores = _normal_scores(ordered, order).reshape(halves.shape)
     median = 0.5 * ordered[ordered.size // 2 - 1] + 0.5 * ordered[ordered.size // 2]
-    folded, _ = _normal_scores(np.abs(halves - median))
+    distances = np.abs(ordered - median)
+    nearest = np.argsort(distances, kind="stable")  # quick, since it only merges two sorted runs
+    folded = _normal_scores(distances[nearest], order[nearest]).reshape(halves.shape)
     if series.size > halves.size:
         ordered = np.sort(series, axis=None)
     low, high = (ordered[int(share * (ordered.size - 1))] for share in (0.05, 0.95))
@@ -125,45 +130,66 @@ def burn_in(log_posterior: Matrix) -> int:
 @functools.cache
 def _normal_quantiles() -> tuple[Vector, Vector]:
     """Tabulate the normal quantile against the log odds, where it is nearly straight."""
-    log_odds = np.linspace(-28.0, 28.0, 2801)
-    z = [normal_quantile(log_p) for log_p in -np.logaddexp(0.0, np.abs(log_odds))]
-    return log_odds, np.copysign(z, log_odds)
+    log_odds = np.linspace(0.0, math.sqrt(28.0), 400) ** 2
+    return log_odds, -np.array([normal_quantile(log_p) for log_p in (-np.logaddexp(0.0, log_odds)).tolist()])
 
 
-def _normal_scores(values: Matrix) -> tuple[Matrix, Vector]:
-    """Return the normal quantiles of the ranks, ties sharing their mean rank, and the sorted values."""
-    order = np.argsort(values, axis=None)
-    ordered = values.ravel()[order]
-    edges = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]))
-    ranks = 0.5 * (edges[:-1] + edges[1:] + 1)
-    log_odds = np.log((ranks - 0.375) / (values.size + 0.625 - ranks))
-    scores = np.empty(values.size)
-    scores[order] = np.repeat(np.interp(log_odds, *_normal_quantiles()), np.diff(edges))
-    return scores.reshape(values.shape), ordered
+@functools.lru_cache(maxsize=1)
+def _score_of_each_rank(size: int) -> Vector:
+    """Return the normal quantiles of the ranks 0.5, 1, 1.5... Ties have the half ranks."""
+    ranks = np.arange(1, 2 * size + 1) / 2
+    log_odds = np.log((ranks - 0.375) / (size + 0.625 - ranks))
+    return np.copysign(np.interp(np.abs(log_odds), *_normal_quantiles()), log_odds)
+
+
+def _normal_scores(ordered: Vector, places: Indices) -> Vector:
+    """Return the normal quantiles of the ranks of sorted values, each at its place. Ties share a rank."""
+    first = np.concatenate([[True], ordered[1:] != ordered[:-1], [True]])
+    edges = np.flatnonzero(first)
+    scores = np.empty(ordered.size)
+    scores[places] = _score_of_each_rank(ordered.size)[edges[:-1] + edges[1:]][first[:-1].cumsum() - 1]
+    return scores
 
 
 def _rhat(series: Matrix) -> float:
     n = series.shape[1]
-    within = series.var(axis=1, ddof=1).mean()
+    means = series.mean(axis=1)
+    centred = series - means[:, None]
+    within = np.einsum("ij,ij", centred, centred) / (series.size - len(series))
     with np.errstate(divide="ignore", invalid="ignore"):
-        return float(np.sqrt((n - 1) / n + series.mean(axis=1).var(ddof=1) / within))
+        return float(np.sqrt((n - 1) / n + means.var(ddof=1) / within))
 
 
 def _ess(series: Matrix) -> float:
     if series.min() == series.max():
         return 0.0
-    return series.size / _integrate(_correlation(series), series.size)
+    return series.size / _integrate(_correlation(series, all_lags=False), series.size)
 
 
-def _correlation(series: Matrix) -> Vector:
+def _correlation(series: Matrix, all_lags: bool = True) -> Vector:
+    """Return the correlation at all lags, or at least as far as `_integrate` will read."""
     chains, n = series.shape
     means = series.mean(axis=1)
+    centred = np.zeros((chains, n + DIRECT_LAGS))  # the zeros keep the chains apart when they are joined
+    np.subtract(series, means[:, None], out=centred[:, :n])
+    joined = centred.ravel()
+
+    def product(lag: int) -> float:
+        return float(np.einsum("i,i", joined[: joined.size - lag], joined[lag:])) / series.size
+
+    variance = product(0)
+    total = variance + (((means - means.mean()) ** 2).sum() / (chains - 1) if chains > 1 else 0.0)
+    offset = 1.0 - variance * n / (n - 1) / total
+    first = [1.0]
+    for lag in range(1, 0 if all_lags else min(DIRECT_LAGS, n - 1)):
+        first.append(offset + product(lag) / total)
+        if lag % 2 and first[-2] + first[-1] <= 0:
+            return np.array([*first, 0.0])
     # The shortest of these lengths that leaves room for every lag; all transform quickly.
     size = min(odd << ((2 * n - 1) // odd).bit_length() for odd in (1, 3, 5, 9, 15))
-    spectrum = np.fft.rfft(series - means[:, None], size)
+    spectrum = np.fft.rfft(centred[:, :n], size)
     covariance = np.fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(axis=0), size)[:n] / n
-    total = covariance[0] + (means.var(ddof=1) if chains > 1 else 0.0)
-    correlation = 1.0 - (covariance[0] * n / (n - 1) - covariance) / total
+    correlation = offset + covariance / total
     correlation[0] = 1.0
     return correlation
 
