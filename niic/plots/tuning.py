@@ -1,4 +1,4 @@
-"""How the sampler changed over the run: its ladder, swap rates and proposal widths."""
+"""How a run went: its rounds, or its ladder, swap rates and proposal widths."""
 
 import itertools
 from typing import Any
@@ -6,11 +6,41 @@ from typing import Any
 import numpy as np
 
 from niic.plots import canvas
-from niic.plots.canvas import COLOURS, TEXT, Axes, Figure
-from niic.state import Vector
+from niic.plots.canvas import BLUE, COLOURS, TEXT, Axes, Figure
+from niic.state import Matrix, Vector
 
 MOST_NAMED = 18
 SWAP_POINTS = 40
+LOG_RANGE = 30  # of ln L and ln Z in view, so that the first rounds do not flatten the last
+
+
+def rounds(rows: Matrix) -> Figure:
+    """Each row holds the calls so far, the best ln L, the number of peaks known, ln Z and its error."""
+    calls, best, peaks, log_evidence, error = np.where(np.isfinite(rows), rows, np.nan).T[:5]
+    figure, panels = canvas.panels(3, 6.6, 1.7, 1)
+    style: dict[str, Any] = {"color": BLUE, "marker": "o", "markersize": 2.5, "linewidth": 1.1}
+    panels[0].plot(calls, best, drawstyle="steps-post", **style)
+    panels[1].plot(calls, peaks, drawstyle="steps-post", **style)
+    panels[1].set_ylim(0, 1.1 * np.nanmax(peaks, initial=1) + 0.2)
+    panels[1].yaxis.set_major_locator(canvas.MaxNLocator(4, integer=True))
+    panels[2].errorbar(calls, log_evidence, error, elinewidth=0.7, **style)
+    if np.isnan(log_evidence).all():
+        panels[2].text(0.5, 0.5, "no estimate yet", transform=panels[2].transAxes, ha="center", **TEXT)
+        panels[2].set_yticks([])
+    for axes, values in ((panels[0], best), (panels[2], log_evidence)):
+        known = values[np.isfinite(values)]
+        if known.size and np.ptp(known) > 2 * LOG_RANGE:
+            top = min(known.max(), known[-1] + LOG_RANGE)
+            axes.set_ylim(known[-1] - LOG_RANGE, top + 0.1 * LOG_RANGE)
+        axes.ticklabel_format(axis="y", useOffset=False)
+    for axes, label in zip(panels, ("best ln L", "peaks known", "ln Z")):
+        axes.set_xlim(0, 1.02 * max(calls[-1], 1))
+        axes.set_ylabel(label, **TEXT)
+        axes.tick_params(labelbottom=axes is panels[-1])
+        canvas.counts(axes)
+    panels[-1].set_xlabel("likelihood calls", **TEXT)
+    figure.align_ylabels()
+    return figure
 
 
 def ladder_history(

@@ -64,6 +64,7 @@ def to_arviz(result: Posterior, summary: Summary) -> Any:
         "inference_library": "niic",
         "inference_library_version": __version__,
         "converged": int(summary["converged"]),
+        "provisional": int(summary["provisional"]),
         "log_evidence": result.log_evidence,
         "log_evidence_error": result.log_evidence_error,
     }

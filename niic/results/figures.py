@@ -83,6 +83,8 @@ def tuning(posterior: Posterior) -> "Figure":
     from niic.plots import tuning
 
     run, history = posterior.run, posterior.run.history()
+    if history.get("rounds"):
+        return tuning.rounds(np.array(history["rounds"]))
     if not history.get("ladder"):
         raise InputError("The run has not recorded its tuning yet. Let it run on.")
     free, stack = {run.names[i]: i for i in run.free}, run.record["settings"].get("n_iter_a_stack")

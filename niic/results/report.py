@@ -14,26 +14,26 @@ MOST_MODES = 8
 MOST_MODE_COLUMNS = 6
 
 
-def short(summary: Summary) -> str:
-    """Return what `niic run` ends with."""
+def short(summary: Summary, search: str) -> str:
+    """Return what `niic run` ends with. `search` is a sentence on how deep the search for modes went."""
     return _join(
         _heading(summary, "`niic summary` may find a higher ESS."),
         _estimates(summary, {"ess": "ESS"}, ["q16", "q50", "q84"]),
         _evidence(summary) + _modes(summary),
         _rates(summary),
         _notes(summary),
-        _verdict(summary),
+        _verdict(summary) + _wrap(search),
     )
 
 
-def full(summary: Summary) -> str:
+def full(summary: Summary, search: str) -> str:
     return _join(
         _heading(summary, "The ESS of all the draws may be higher."),
         _estimates(summary, {"ess_bulk": "bulk ESS", "ess_tail": "tail ESS"}, _LEVELS),
         _evidence(summary) + _best(summary) + _modes(summary),
         _rungs(summary),
         _notes(summary),
-        _verdict(summary),
+        _verdict(summary) + _wrap(search),
     )
 
 
@@ -134,7 +134,8 @@ def _heading(summary: Summary, about_thinning: str) -> list[str]:
         status += f" by {summary['stopped_by']}"
     chains = "1 chain" if summary["chains"] == 1 else f"{summary['chains']} chains"
     line = f"{summary['algorithm']}{', ' if summary['status'] else ' '}{status}: "
-    line += f"{summary['draws']:,} draws from {chains} at β = 1" if summary["draws"] else "no draws"
+    kind = "provisional draws" if summary["provisional"] else "draws"
+    line += f"{summary['draws']:,} {kind} from {chains} at β = 1" if summary["draws"] else "no draws"
     if summary["likelihood_calls"] is not None:
         line += f", {summary['likelihood_calls']:,} likelihood calls"
     if summary["draws_read"] == summary["draws"]:
@@ -223,7 +224,7 @@ def _round_trips(summary: Summary) -> list[str]:
 
 
 def _rung(summary: Summary) -> str:
-    return "rung" if FACTS[summary["algorithm"]].independent_chains else "chain"
+    return "rung" if FACTS[summary["algorithm"]].independent_chains and summary["ladder"] else "chain"
 
 
 def _rates(summary: Summary) -> list[str]:

@@ -49,6 +49,11 @@ class Result(Posterior):
         return bool(self._short_summary["converged"])
 
     @property
+    def provisional(self) -> bool:
+        """Whether the draws and ln Z are only the best so far, from before the final sampling."""
+        return bool(self.run.report.get("provisional"))
+
+    @property
     def reasons(self) -> list[str]:
         """Why the run is not converged, and what to do."""
         return list(self._short_summary["reasons"])
@@ -58,10 +63,10 @@ class Result(Posterior):
         return copy.deepcopy(self._summary)
 
     def __str__(self) -> str:
-        return report.full(self._summary)
+        return report.full(self._summary, self._search)
 
     def __repr__(self) -> str:
-        return report.short(self._short_summary)
+        return report.short(self._short_summary, self._search)
 
     def plot_corner(
         self,
@@ -89,7 +94,7 @@ class Result(Posterior):
         return figures.lags(self, names, lag)
 
     def plot_tuning(self) -> "Figure":
-        """Draw the ladder, the swap rates and the proposal widths over the run."""
+        """Draw how the run went: the search and ln Z by round, or the ladder and the proposal widths."""
         return figures.tuning(self)
 
     def plot_predict(self) -> "Figure":
@@ -113,6 +118,10 @@ class Result(Posterior):
     def export(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write the draws to a .nc, .csv or .npz file."""
         export.write(self, self._summary, Path(path), overwrite)
+
+    @property
+    def _search(self) -> str:
+        return (self.run.report.get("search") or {}).get("sentence") or ""
 
     @cached_property
     def _short_summary(self) -> dict[str, Any]:

@@ -141,6 +141,7 @@ def _history(folder: Path) -> History:
         "ladder": read_history(folder / layout.LADDER),
         "swaps": read_history(folder / layout.SWAP_RATES),
         "widths": [np.array(rows) for rows in alike],
+        "rounds": read_history(folder / layout.ROUNDS),
     }
 
 

@@ -43,12 +43,13 @@ def summarise(posterior: Posterior, draws: Draws, tau: bool) -> Summary:
             time = autocorrelation_time(unwrap(thetas[:, :, i], run.periods[i]))
             parameters[run.names[i]] |= {"tau": time.tau * draws.index.step, "tau_reliable": time.reliable}
     derived = {name: _describe(series) for name, series in posterior.derived_series().items()}
-    nan_point = report.get("nan_point")
+    nan_point, search = report.get("nan_point"), report.get("search") or None
     summary = {
         "algorithm": run.record["algorithm"],
         "status": run.record["status"],
         "stopped_by": run.record.get("stopped_by"),
         "converged": not reasons,
+        "provisional": bool(report.get("provisional")),
         "reasons": reasons,
         "notes": _notes(run, selection, parameters, derived),
         "draws": len(selection.kept) * len(run.chains),
@@ -63,6 +64,7 @@ def summarise(posterior: Posterior, draws: Draws, tau: bool) -> Summary:
         "acceptance": report.get("acceptance"),
         "swap_rates": report.get("swap_rates"),
         "log_evidence": report.get("log_evidence"),
+        "search": search and {key: search.get(key) for key in ("level", "smallest_basin", "unseen_mass")},
         "best": _best(run, draws),
         "modes": [mode | {"point": _named(run, mode["point"])} for mode in report.get("modes") or ()],
         "parameters": parameters,

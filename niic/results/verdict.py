@@ -23,6 +23,11 @@ def reasons(run: SavedRun, selection: Selection, parameters: dict[str, dict[str,
             if own and run.facts.stops_itself
             else [*found, f"No draws were saved. {_go_on(run)}"]
         )
+    if run.report.get("provisional"):
+        early = (
+            "The draws and ln Z are provisional: they are the best so far, from before the final sampling."
+        )
+        return [*found, early, *own] if own else [*found, f"{early} {_go_on(run)}"]
     if selection.tuning > selection.kept.start:
         found.append(
             "Every draw was made while the sampler was still being tuned, so none is sure to follow the "

@@ -17,6 +17,7 @@ STARTS = "init.parm"
 SEEDS = "init.randseed"
 LADDER = "Beta_Values_in_stack.dat"
 SWAP_RATES = "swap_rates.dat"
+ROUNDS = "rounds.dat"
 
 
 def widths_file(chain: int) -> str:

@@ -8,6 +8,7 @@ import pytest
 from niic.errors import InputError
 from niic.plots import save
 from niic.results import extras
+from niic.results.result import Result
 from niic.storage import layout
 
 HISTORY = {
@@ -102,3 +103,14 @@ assert dict(plt.rcParams) == before and not plt.get_fignums()
     done = subprocess.run([sys.executable, "-c", script, folder], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert (folder / "corner.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
+def test_the_rounds_of_a_search_are_drawn_against_the_calls(tmp_path):
+    made_up.write(tmp_path, made_up.gaussian(n=0), algorithm="auto", report={"ladder": None})
+    (tmp_path / "rounds.dat").write_text("1000 -9e5 0 nan nan\n3000 -12 2 -21.5 0.3\n9000 -11 3 -20 0.02\n")
+    result = Result.from_folder(tmp_path)
+    best, peaks, evidence = result.plot_tuning().axes
+    assert peaks.lines[0].get_xydata().tolist() == [[1000, 0], [3000, 2], [9000, 3]]
+    assert evidence.lines[0].get_ydata()[-1] == -20 and best.get_ylim()[0] > -100
+    assert list(result.figures()) == ["tuning"]

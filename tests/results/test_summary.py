@@ -300,3 +300,20 @@ def test_the_best_point_of_a_run_in_progress_is_not_that_of_an_old_checkpoint():
     report = {"best": {"log_likelihood": -900.0, "point": [30.0, 30.0]}}
     best = made_up.in_memory(made_up.gaussian(), status="running", report=report).summary()["best"]
     assert abs(best["point"]["x0"]) < 0.2 and best["log_posterior"] > -0.02
+
+
+def test_provisional_draws_are_never_converged_and_say_so():
+    report = {"provisional": True, "ladder": None, "swap_rates": None, "round_trips": None}
+    result = made_up.in_memory(made_up.gaussian(chains=4), algorithm="auto", status="stopped", report=report)
+    assert "provisional" in reasons(result) and "8,000 provisional draws" in repr(result)
+    assert result.provisional and result.summary()["provisional"] is True
+
+
+def test_the_depth_of_the_search_is_stated_beside_the_verdict():
+    search = {"level": "normal", "smallest_basin": 1e-4, "unseen_mass": 0.01}
+    report = {"search": search | {"sentence": "The search went deep."}}
+    result = made_up.in_memory(made_up.gaussian(chains=4), algorithm="auto", report=report)
+    assert result.summary()["search"] == search
+    assert str(result).endswith("The search went deep.") and repr(result).endswith("The search went deep.")
+    classic = made_up.in_memory(made_up.gaussian()).summary()
+    assert classic["search"] is None and classic["provisional"] is False
