@@ -29,6 +29,7 @@ class Tuner(Protocol):
     #   "swaps"   the step, then the swap rate of each pair of neighbours since the last such row, or NaN
     #   "start"   each chain's first theta
     #   "widths"  (n_chains, n_parm), first at the outset and then as each stack begins
+    #   "rounds"  the calls so far, the best ln L, the number of peaks known, ln Z and its error, or NaN
     history: dict[str, list[np.ndarray]]
 
     @property
@@ -71,7 +72,8 @@ class Tuner(Protocol):
         nan_calls, nan_point
         best               {"log_likelihood", "point": theta as a list}
         log_evidence       {"value", "error"}
-        modes              [{"weight", "error", "log_likelihood", "point": theta of its best draw}]
+        provisional        True if the draws and ln Z are only the best so far; False if left out
+        search             {"level", "smallest_basin", "unseen_mass", "sentence": all that in words}
         reasons            the algorithm's own checks that have not passed, in words, with what to do
         notes              what a reader should know although it does not bar convergence
         """
