@@ -13,10 +13,12 @@ from llvmlite import ir as llvm_ir
 from numba import types
 from numba.core import analysis, cgutils, compiler, ir, ir_utils
 from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.typed_passes import NativeLowering
 from numba.core.untyped_passes import IRProcessing
 from numba.extending import intrinsic
 
 from niic.compile import lowering
+from niic.compile.whole_numbers import CheckedLowering
 
 # `i1 f(i1 stray)` says whether to stop at once. `defer` and `enforce` give it its meaning.
 STOP = "niic_stop"
@@ -127,6 +129,9 @@ class Pipeline(lowering.Pipeline):
         passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         passes.add_pass_after(_FindLookups, IRProcessing)
         passes.add_pass_after(_GuardVariables, IRProcessing)
+        passes.passes = [
+            (CheckedLowering if kind is NativeLowering else kind, name) for kind, name in passes.passes
+        ]
         passes.finalize()
         return [passes]
 

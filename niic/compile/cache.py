@@ -28,6 +28,7 @@ from niic.compile.fingerprint import Fingerprint
 
 MAX_BYTES = 200_000_000
 MAX_FILES = 2000
+MAX_LINKED = 32  # pieces of code kept in memory after their use, for a loop of fits
 
 
 class ObjectCode(NamedTuple):
@@ -72,9 +73,7 @@ def toolchain() -> str:
     numba = importlib.util.find_spec("numba")
     assert numba is not None and numba.origin is not None
     sources = [Path(numba.origin).with_name("_version.py")]
-    sources += [
-        Path(__file__).with_name(name) for name in ("cache.py", "lowering.py", "fingerprint.py", "abi.py")
-    ]
+    sources += sorted(Path(__file__).parent.glob("*.py"))
     parts = [sys.version, np.__version__, llvmlite.__version__, llvm.get_process_triple()]
     parts += platform.libc_ver() if sys.platform == "linux" else ()
     parts += [llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()]
@@ -87,6 +86,10 @@ def link(key: Fingerprint, build: Callable[[], ObjectCode]) -> LinkedCode:
 
     Under an incomplete key only a refusal is remembered. At worst that is slow, never wrong.
     """
+
+    def reusable(code: ObjectCode) -> bool:
+        return bool(code.refusal) or (key.complete and code.pinned is None)
+
     with _lock:
         if key.digest in _linked:
             return _linked[key.digest]
@@ -97,17 +100,20 @@ def link(key: Fingerprint, build: Callable[[], ObjectCode]) -> LinkedCode:
                 code = _read(path)
                 if code is None:
                     code = build()
-                    if code.refusal or (key.complete and code.pinned is None):
+                    if reusable(code):
                         _write(path, code)
-        library = LinkedCode({}, code.refusal, None) if code.refusal else _link(code)
-        if code.refusal or key.complete:
-            _linked[key.digest] = library
-        return library
+        linked = LinkedCode({}, code.refusal, None) if code.refusal else _link(code)
+        if reusable(code):
+            _linked[key.digest] = linked
+            if len(_linked) > MAX_LINKED:
+                del _linked[next(iter(_linked))]
+        return linked
 
 
 @functools.cache
 def _linker() -> Any:
-    return llvm.create_lljit_compiler(target_machine(), suppress_errors=True)
+    # LLVM's older linker aborts the process if the system maps two sections over 2 GiB apart.
+    return llvm.create_lljit_compiler(target_machine(), use_jit_link=True, suppress_errors=True)
 
 
 def _link(code: ObjectCode) -> LinkedCode:

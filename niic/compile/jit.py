@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable, Hashable
 from typing import Any, ParamSpec, TypeVar
 
-from niic.compile import cache
+from niic.compile import cache, public_numba
 from niic.compile.abi import pack
 from niic.compile.fingerprint import fingerprint
 
@@ -22,7 +22,7 @@ def inline(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def primitive(function: Callable[P, R]) -> Callable[P, R]:
-    """Mark a function whose compiled body is the LLVM code of the same name in lowering.py."""
+    """Mark a function whose compiled body is the LLVM code of the same name in intrinsics.py."""
     vars(function)["niic_primitive"] = function.__name__
     return function
 
@@ -38,19 +38,32 @@ def compiled(function: Callable[P, R]) -> Callable[P, R]:
 
     @functools.cache
     def specialise(layout: Hashable) -> Any:
+        """Return the entry point for arguments of this layout, or None if only public numba is to be had."""
+
         def build() -> cache.ObjectCode:
-            from niic.compile import lowering
+            with public_numba.jit_enabled():
+                from niic.compile import lowering
 
-            return lowering.entry_point(function, layout, returns)
+                return lowering.entry_point(function, layout, returns)
 
+        if public_numba.requested():
+            return None
         key = fingerprint((function, layout, str(returns)))
         assert key.complete, f"{function.__name__} reaches a value that cannot be put in a cache key"
-        return prototype(cache.link(key, build).addresses["entry"])
+        try:
+            code = cache.link(key, build)
+        except Exception as error:  # numba's internals may change with any release
+            public_numba.warn(error)
+            return None
+        entry = prototype(code.addresses["entry"])
+        entry.owner = code  # type: ignore[attr-defined]
+        return entry
 
     @functools.wraps(function)
     def call(*args: Any) -> Any:
         image, layout = pack(args)
-        result = specialise(layout)(image)
+        entry = specialise(layout)
+        result = entry(image) if entry else public_numba.dispatcher(function, layout, args)(*args)
         return None if returns is None else result
 
     return call  # type: ignore[return-value]

@@ -1,16 +1,14 @@
 """A user's function as machine code, from the cache if it is there."""
 
-import functools
-import hashlib
+import os
 import struct
 import types
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from niic.compile import cache, fingerprint, vectorise
+from niic.compile import cache, fingerprint, public_numba, vectorise
 from niic.compile.abi import pack
 
 BUILDS = ("fast", "strict")
@@ -23,6 +21,10 @@ class Refusal(Exception):
 
 def link(given: Callable[..., Any], arguments: tuple[Any, ...]) -> cache.LinkedCode:
     """Return the builds of a function, for arguments of these shapes. The first argument is theta."""
+    if os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0"):
+        raise Refusal("NUMBA_DISABLE_JIT is set")
+    if public_numba.requested():
+        raise Refusal(f"{public_numba.SWITCH} is set")
     function = fingerprint.undecorated(given)
     if not (isinstance(function, types.FunctionType) and fingerprint.is_own(function)):
         raise Refusal(f"its type is {type(function).__name__}, and only a def or a lambda can be compiled")
@@ -35,11 +37,11 @@ def link(given: Callable[..., Any], arguments: tuple[Any, ...]) -> cache.LinkedC
         return model_compiler.compile_model(function, layout, words)
 
     try:
-        code = cache.link(fingerprint.fingerprint((given, layout, words, _recipe())), build)
+        code = cache.link(fingerprint.fingerprint((given, layout, words, vectorise.variants())), build)
     except RecursionError:
         raise Refusal("it reaches too many other functions") from None
-    except RuntimeError as error:  # from the linker
-        raise Refusal(f"its machine code cannot be linked ({str(error).strip():.200})") from None
+    except Exception as error:  # from the linker, or from a numba whose internals have changed
+        raise Refusal(f"niic's compiler failed here ({type(error).__name__})") from None
     if code.refusal:
         raise Refusal(code.refusal)
     return code
@@ -63,12 +65,3 @@ def _constants(value: Any) -> tuple[int | None, ...]:
         return (int(value or 0),)
     kind = f"an array of {value.dtype}" if type(value) is np.ndarray else f"a {type(value).__name__}"
     raise Refusal(f"its data holds {kind}, and compiled code takes only NumPy arrays, numbers and tuples")
-
-
-@functools.cache
-def _recipe() -> bytes:
-    sources = b"".join(
-        Path(cache.__file__).with_name(name).read_bytes()
-        for name in ("model_compiler.py", "bounds_checks.py", "vectorise.py")
-    )
-    return hashlib.sha256(sources + repr(vectorise.variants()).encode()).digest()

@@ -12,10 +12,11 @@ import re
 import types as python
 import warnings
 from collections.abc import Callable, Hashable
-from os.path import abspath
+from os.path import abspath, dirname, sep
 from typing import Any
 
 import llvmlite.binding as llvm
+import numba
 import numpy as np
 from numba import types
 from numba.core import cgutils
@@ -24,6 +25,7 @@ from numba.extending import intrinsic, overload
 from niic.compile import bounds_checks, lowering, vectorise
 from niic.compile.cache import ObjectCode, target_machine
 from niic.compile.fingerprint import translate
+from niic.compile.intrinsics import WORD
 from niic.compile.model_code import ADDRESS, BUILDS, Refusal
 from niic.state import OK, RAISED
 
@@ -35,6 +37,7 @@ _INSTRUCTION = re.compile(r"^  .*= .*$", re.MULTILINE)
 # numba's wrappers of the C library, which would hide these calls from the optimiser and need numba loaded.
 _WRAPPED = {"numba_erf": "erf", "numba_erfc": "erfc", "numba_gamma": "tgamma", "numba_lgamma": "lgamma"}
 
+_NOT_THE_USERS = tuple(dirname(file) + sep for file in (numba.__file__, __file__))
 _CAUSES = {
     r"(?:Untyped global name|NameError: name) '(\w+)'": r"\1",
     r"Unknown attribute '(\w+)' of type Module\(<module '([\w.]+)'": r"\2.\1",
@@ -97,10 +100,10 @@ def _lower(body: Any, layout: Any, words: tuple[int | None, ...]) -> tuple[str, 
             if place == ADDRESS:
                 value = args[0]
             elif word is None:
-                value = builder.load(builder.gep(given, [lowering.WORD(place)]))
+                value = builder.load(builder.gep(given, [WORD(place)]))
             else:
-                value = builder.inttoptr(lowering.WORD(word), pointer)
-            slot = builder.gep(image, [lowering.WORD(place)])
+                value = builder.inttoptr(WORD(word), pointer)
+            slot = builder.gep(image, [WORD(place)])
             builder.store(value, slot)
         return builder.load(builder.bitcast(image, context.get_value_type(kind).as_pointer()), align=8)
 
@@ -204,18 +207,18 @@ def _elementwise(scalar: Any, outputs: int) -> Callable[..., Any]:
 
 
 def _reason(error: Exception) -> str:
-    """Boil numba's report down to its cause, and the last of the user's lines that it names."""
+    """Give the cause, if it can be put in the user's terms, and the user's line that numba's report names."""
     report = re.sub(r"\x1b\[[\d;]*m", "", str(error))
     lines = [line.strip() for line in report.splitlines()]
-    cause = next((line for line in lines if line and not line.startswith("Failed in")), type(error).__name__)
-    reason = f"numba cannot compile it ({cause.rstrip('.:'):.160})"
+    cause = next((line for line in lines if line and not line.startswith("Failed in")), "")
+    reason = "it uses something that numba cannot compile"
     for pattern, words in _CAUSES.items():
         if found := re.match(pattern, cause):
             reason = f"numba cannot compile {found.expand(words)}"
     with contextlib.suppress(StopIteration):
         places = re.finditer(r'File "([^"]+)", line (\d+)', report)
         # numba gives paths from the working directory.
-        place = next(each for each in places if "numba" not in each[1] and abspath(each[1]) != __file__)
+        place = next(each for each in places if not abspath(each[1]).startswith(_NOT_THE_USERS))
         if code := linecache.getline(place[1], int(place[2])).strip():
             reason += f", in `{code:.100}`"
     return reason

@@ -1,4 +1,4 @@
-"""What compiled code needs and Python cannot say. The bodies are in lowering.py."""
+"""What compiled code needs and Python cannot say. The bodies are in intrinsics.py."""
 
 from niic.compile.jit import primitive
 from niic.state import Vector

@@ -18,6 +18,7 @@ from niic.model.callbacks import Callback, UserFunction, interpreted, machine_co
 from niic.state import Matrix, Vector
 
 SWITCH = "NIIC_COMPILE"
+WHOLE_NUMBERS = "a whole number outgrows 64 bits or is raised to a negative power"
 
 # Seconds that one comparison goes on taking new points. It always takes one where the model is finite.
 BUDGET = 0.005
@@ -90,7 +91,10 @@ class Routine:
             except ModelError as stray:
                 return stray
         if self.kind == "compiled":
-            advice = f'The interpreter does not fail there. Put {SWITCH} = "off" beside the function.'
+            advice = (
+                f"The interpreter does not fail there. Most likely {WHOLE_NUMBERS}: write 10.0 ** n for "
+                f'10 ** n, or put {SWITCH} = "off" beside the function.'
+            )
             return _OnlyWhenCompiled(f"The machine code of {self.name} failed at {point}. {advice}")
         advice = "It called exit." if self.kind == "c" else "It does not fail there when called again."
         return ModelError(f"{self.name} failed at {point}. {advice}")
@@ -256,7 +260,7 @@ def build(source: UserFunction, names: Sequence[str], draws: Draws) -> tuple[Rou
             raise model_code.Refusal(f'{SWITCH} is "off"')
         routine, tried, values = _compiled(source, names, draws, mode)
     except model_code.Refusal as refusal:
-        note = f"{source.name} runs as plain Python, which is slower, because {refusal}."
+        note = f"{source.name} runs as plain Python, which is fine. It is not compiled because {refusal}."
         routine = Routine(source.name, names, "python", interpreted(source), source, notes=[note])
         if (bare := source.without_decorators()) is not source:
             routine.audit = Routine(source.name, names, "python", routine.callback, bare).check_indices
@@ -281,7 +285,7 @@ def _compiled(
         tried, values = routine.survey(draws, strict)
         found = routine._against_interpreter(tried)
     except _OnlyWhenCompiled:
-        found = "its machine code fails where the interpreter does not"
+        found = f"its machine code fails where the interpreter does not, as it does if {WHOLE_NUMBERS}"
     except ModelError as fault:
         # A function written for numba's decorator need not work without it.
         if plain is source or fault.__cause__ is None or isinstance(fault.__cause__, IndexError):

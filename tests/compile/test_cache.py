@@ -4,6 +4,7 @@ import collections
 import os
 import subprocess
 import sys
+import tracemalloc
 import types
 
 import numpy as np
@@ -141,3 +142,19 @@ def test_the_cache_is_bounded_and_spares_other_files(tmp_path, monkeypatch):
             Fingerprint(f"{tmp_path}{n}", True, False), lambda: cache.ObjectCode(b"", (), refusal="no")
         )
     assert len(list(tmp_path.iterdir())) == 7 and (tmp_path / "thesis.tex").exists()
+
+
+def test_a_loop_of_models_that_enclose_large_arrays_keeps_few_of_them():
+    def fit(value):
+        table = np.full(500_000, value)
+        from_functions(lambda theta: table[int(1000 * theta[0])], {"a": (0, 1)})
+        return table.nbytes
+
+    fit(-1.0)
+    tracemalloc.start()
+    try:
+        size = max(fit(float(value)) for value in range(5))
+        arrays = tracemalloc.take_snapshot().filter_traces([tracemalloc.DomainFilter(False, 0)])
+    finally:
+        tracemalloc.stop()
+    assert sum(trace.size for trace in arrays.traces) < 3 * size  # the last one, and niic's copy of it

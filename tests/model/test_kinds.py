@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 from typing import NamedTuple
 
 import numba
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 import scipy.special
 
-from niic.compile import model_code, vectorise
+from niic.compile import vectorise
 from niic.errors import InputError, ModelError
 from niic.model import checked
 from niic.model.load import from_functions
@@ -131,12 +132,14 @@ def test_these_are_compiled_and_keep_the_fast_build(function):
         (forgiving, "try"),
         (flat, ".flat"),
         (one_element, "numba cannot"),
+        (lambda theta, data: float(f"{theta[0]:.17g}"), "something that numba cannot compile"),
         (functools.partial(helped, scale=1.0), "partial"),
     ],
 )
 def test_these_run_as_plain_python_and_one_line_says_why(function, why):
     (note,) = check(function, XY, "python").notes
-    assert "plain Python" in note and why in note and "\n" not in note and "unpack" not in note
+    assert "plain Python" in note and why in note and "which is fine" in note
+    assert not re.search(r"\n|unpack|Function\(|opcode|\$\d|float64", note)  # nothing from inside numba
 
 
 class Named(NamedTuple):
@@ -268,5 +271,4 @@ def test_a_model_compiles_without_a_vector_maths_library(monkeypatch):
         return np.sin(theta[0] * data[:, 0]).sum() + 0.125
 
     monkeypatch.setattr(vectorise, "variants", tuple)
-    monkeypatch.setattr(model_code, "_recipe", model_code._recipe.__wrapped__)
     check(waves, XY, "compiled")
