@@ -70,6 +70,7 @@ class Tuner(Protocol):
         tuning_end         the last iteration that tuning reads, even if still to come; 0 if there is none
         likelihood_calls
         nan_calls, nan_point
+        nan_border         a theta that gives NaN right beside the posterior, which bars convergence
         best               {"log_likelihood", "point": theta as a list}
         log_evidence       {"value", "error"}
         provisional        True if the draws and ln Z are only the best so far; False if left out
@@ -81,4 +82,5 @@ class Tuner(Protocol):
     def save(self) -> dict[str, np.ndarray]:
         """Return the whole state as plain arrays, whose size does not grow with the run."""
 
-    def restore(self, saved: dict[str, np.ndarray]) -> None: ...
+    def restore(self, saved: dict[str, np.ndarray]) -> None:
+        """Take up what `save` gave in this or any earlier version, or raise `tuner_state.UnfitState`."""

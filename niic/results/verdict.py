@@ -15,7 +15,7 @@ MANY_ROUND_TRIPS = 50
 
 def reasons(run: SavedRun, selection: Selection, parameters: dict[str, dict[str, Any]]) -> list[str]:
     """Return the failed checks; none means converged."""
-    found = _status(run)
+    found = [*_status(run), *run.record.get("reasons", ())]
     own = list(run.report.get("reasons") or ())
     if not selection.kept:
         return (

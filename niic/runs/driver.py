@@ -22,7 +22,7 @@ from niic.parallel.threads import Threads
 from niic.results import extras
 from niic.results.progress import Display
 from niic.results.result import Result
-from niic.runs import loop, start
+from niic.runs import loop, nan_border, start
 from niic.runs.job import Job, Options
 from niic.state import Matrix
 from niic.storage import files, layout
@@ -129,8 +129,10 @@ def _headline(first: start.Start, workers: int, ranks: bool, at_most: bool) -> s
 def _close(stop: loop.Stop, tuner: Tuner, team: Team, sink: Sink, model: "Model") -> NiicError | None:
     """Check the model once more and write the last checkpoint. Return whatever went wrong first."""
     if not (stop.error or model.interrupted):
+        report = tuner.report()
+        sink.record["reasons"] = nan_border.reasons(model, report.get("nan_border"))
         try:
-            model.recheck(np.vstack([tuner.report()["best"]["point"], start.coldest(tuner)[0]]))
+            model.recheck(np.vstack([report["best"]["point"], start.coldest(tuner)[0]]))
         except NiicError as error:
             stop = loop.Stop("failed", None, error)
     sink.record |= {"status": stop.status, "stopped_by": stop.stopped_by}

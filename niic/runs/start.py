@@ -7,6 +7,7 @@ import numpy as np
 
 from niic.algorithms.base import Tuner
 from niic.algorithms.choose import new_tuner
+from niic.algorithms.tuner_state import UnfitState
 from niic.errors import InputError
 from niic.inputs.settings import Settings
 from niic.kernel.evaluate import thetas
@@ -50,7 +51,12 @@ def resumed(settings: Settings, model: "Model", results: ResultsDir) -> Start:
     lengths = {name: length for name, (length, _) in found.ends.items()}
     space.check(settings, len(record["names"]), results.path, sum(lengths.values()))
     tuner = _tuner(settings, model, record["seed"])
-    tuner.restore(found.state)
+    try:
+        tuner.restore(found.state)
+    except UnfitState as unfit:
+        raise resume.unusable(
+            results.path, [f"the checkpoint does not fit this niic, since {unfit}"]
+        ) from None
     if not model.reproduces(*coldest(tuner)):
         resume.refuse(
             results.path, ["the model has changed, or a file that it reads: ln L is not what it was"]
@@ -127,6 +133,7 @@ def new_record(settings: Settings, model: "Model", seed: int) -> dict[str, Any]:
         "algorithm": settings.algorithm,
         "status": "running",
         "stopped_by": None,
+        "reasons": [],
         "settings": settings.to_json(),
         "given": sorted(settings.given),
         "seed": seed,

@@ -28,7 +28,11 @@ def latest(folder: Path) -> tuple[Checkpoint, str | None]:
             faults.append(str(fault))
         else:
             return found, faults[0] if faults else None
-    raise InputError(
+    raise unusable(folder, faults)
+
+
+def unusable(folder: Path, faults: list[str]) -> InputError:
+    return InputError(
         f"Cannot resume {folder}: {', and '.join(faults)}. Nothing was touched. "
         "Restore the folder from a copy, or start again with --overwrite or another results_dir."
     )
