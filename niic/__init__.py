@@ -9,19 +9,22 @@ from niic.version import __version__
 if TYPE_CHECKING:
     from niic.api import grid, load, run, sample
     from niic.parallel.launcher import rank
-    from niic.priors.distributions import LogUniform, Normal, Uniform
+    from niic.priors.distributions import Integer, LogUniform, Normal, Ordered, Uniform, Vector
     from niic.results.compare import compare
     from niic.results.result import Result
 
 __all__ = [
     "InputError",
+    "Integer",
     "LogUniform",
     "MachineError",
     "ModelError",
     "NiicError",
     "Normal",
+    "Ordered",
     "Result",
     "Uniform",
+    "Vector",
     "__version__",
     "compare",
     "grid",
@@ -34,7 +37,9 @@ __all__ = [
 # Each name is imported when first used, so that `niic --help` does not wait for NumPy.
 _HOMES = {
     **dict.fromkeys(["grid", "load", "run", "sample"], "api"),
-    **dict.fromkeys(["LogUniform", "Normal", "Uniform"], "priors.distributions"),
+    **dict.fromkeys(
+        ["Integer", "LogUniform", "Normal", "Ordered", "Uniform", "Vector"], "priors.distributions"
+    ),
     "Result": "results.result",
     "compare": "results.compare",
     "rank": "parallel.launcher",

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from niic.inputs import peers
+from niic.priors.unit_cube import either
 from niic.results.progress import Display
 from niic.results.result import Result
 from niic.runs import job, launch
@@ -19,9 +21,13 @@ Blocks = Sequence[Sequence[str]]
 
 def sample(
     log_likelihood: Function,
-    priors: Mapping[str, Any],
+    priors: Mapping[str, Any] | None = None,
     data: Any = None,
     *,
+    args: Sequence[Any] | None = None,
+    kwargs: Mapping[str, Any] | None = None,
+    prior_transform: Function | None = None,
+    names: Sequence[str] | None = None,
     log_prior_factor: Function | None = None,
     exchangeable: Blocks | None = None,
     derived: Function | None = None,
@@ -35,12 +41,18 @@ def sample(
 ) -> Result:
     """Sample the posterior of `log_likelihood(theta, data)`, or `(theta)` if there is no data.
 
+    The function may take parameters by name instead, and `args` and `kwargs` as in emcee.
     `priors` maps each parameter's name, in the order of theta, to (lower, upper), a niic prior, a frozen
-    scipy.stats distribution or a fixed number. `keys` are those of input.ini in lower case, and `seed`.
+    scipy.stats distribution or a fixed number, or to a function of earlier parameters that returns a prior.
+    A nested sampler's `prior_transform`, with the `names` of its values, can take their place.
+    `keys` are those of input.ini in lower case, and `seed`.
     The algorithm is `auto` unless told otherwise. Draws stay in memory unless there is a `results_dir`.
     Ctrl-C stops the run and returns the draws so far.
     """
-    model = (log_likelihood, priors, data, log_prior_factor, exchangeable, derived, derived_names, predict)
+    peers.refuse_keywords(keys)
+    given = either(priors, prior_transform, names)
+    parts = (log_prior_factor, exchangeable, derived, derived_names, predict)
+    model = (log_likelihood, given, data, *parts, args, kwargs)
     options = job.Options(threads, resume, overwrite, progress)
     return _perform(lambda: job.from_functions(keys, *model), options)
 

@@ -57,6 +57,10 @@ class Prior(NamedTuple):
     kind: Indices  # these three belong to priors/density.py
     constants: Matrix
     table: Matrix | None
+    # Where priors tie parameters together: the address of a callback that then changes theta in place.
+    # Its value is 0, or NaN if theta has left the real numbers. Each process has its own two addresses.
+    transform: int = 0
+    transform_data: int = 0
 
 
 class Target(NamedTuple):

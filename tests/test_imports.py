@@ -9,7 +9,7 @@ PACKAGE = Path(__file__).parents[1] / "niic"
 ANYWHERE = {"state", "errors", "limits", "version"}
 MAY_IMPORT = {
     "__init__": "api parallel priors results",
-    "api": "parallel quadrature results runs",
+    "api": "inputs priors parallel quadrature results runs",
     "__main__": "cli",
     "model": "compile inputs priors",
     "plots": "stats storage",

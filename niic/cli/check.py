@@ -64,7 +64,11 @@ def _prior(prior: dict) -> str:
         for word, key in (("from", "lower"), ("to", "upper"))
         if prior[key] is not None
     ]
-    return " ".join([prior["kind"], *bounds]) + ", periodic" * bool(prior["periodic"])
+    return (
+        " ".join([prior["kind"], *bounds])
+        + ", periodic" * bool(prior["periodic"])
+        + ", ordered" * ("ordered" in prior)
+    )
 
 
 def _cost_of_steps(settings: Settings, n_parm: int, per_call: float) -> list[tuple[str, str]]:

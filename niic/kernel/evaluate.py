@@ -19,6 +19,7 @@ from niic.state import (
     NEVER_FINITE,
     OK,
     POINT,
+    RAISED,
     STEPS,
     Chains,
     Failure,
@@ -38,6 +39,18 @@ START_SECONDS = 60.0  # a slow model that is never finite must not use up the ni
 
 
 @inline
+def fill_theta(prior: Prior, x: Vector, theta: Vector, value: Vector) -> int:
+    """Fill `theta` from the coordinates and return a status. `value[0]` is 0, or NaN if it is not real."""
+    to_theta(prior, x, theta)
+    value[0] = 0.0
+    if prior.transform == 0 or call_model(prior.transform, theta, prior.transform_data, value) == OK:
+        return OK
+    for j in range(prior.template.size):
+        theta[j] = math.nan
+    return RAISED
+
+
+@inline
 def evaluate(target: Target, scratch: Scratch, tally: Vector, nan_at: Vector) -> tuple[int, float, float]:
     """Return a status, ln prior and ln L at `scratch.proposal`. Where it is impossible, ln L is -inf."""
     x = scratch.proposal
@@ -47,8 +60,11 @@ def evaluate(target: Target, scratch: Scratch, tally: Vector, nan_at: Vector) ->
     while prior > -math.inf:
         last = address == 0
         # Filled in afresh for each call, because the user's function may overwrite it.
-        to_theta(target.prior, x, scratch.theta)
-        status = call_model(target.likelihood if last else address, scratch.theta, target.data, scratch.value)
+        status = fill_theta(target.prior, x, scratch.theta, scratch.value)
+        if status == OK and scratch.value[0] == 0.0:
+            status = call_model(
+                target.likelihood if last else address, scratch.theta, target.data, scratch.value
+            )
         value = scratch.value[0]
         tally[CALLS] += last
         if status != OK or value == math.inf:
@@ -155,13 +171,13 @@ def first_chains(
 
 
 @compiled
-def _fill_thetas(prior: Prior, points: Matrix, out: Matrix) -> None:
+def _fill_thetas(prior: Prior, points: Matrix, out: Matrix, value: Vector) -> None:
     for row in range(len(points)):
-        to_theta(prior, points[row], out[row])
+        fill_theta(prior, points[row], out[row], value)
 
 
 def thetas(prior: Prior, points: Matrix) -> Matrix:
     """Return the user's parameters, shape (n, n_parm), at points in the chains' coordinates."""
     out = np.empty((len(points), prior.template.size))
-    _fill_thetas(prior, np.ascontiguousarray(points), out)
+    _fill_thetas(prior, np.ascontiguousarray(points), out, np.zeros(1))
     return out

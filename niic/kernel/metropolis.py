@@ -4,11 +4,10 @@ import math
 from typing import NamedTuple
 
 from niic.compile.jit import inline
-from niic.kernel.evaluate import evaluate, place
+from niic.kernel.evaluate import evaluate, fill_theta, place
 from niic.kernel.moves import book, mirror, propose
 from niic.kernel.rng import accepts
 from niic.kernel.robust_adaptive import reshape
-from niic.priors.density import to_theta
 from niic.state import (
     ACCEPTED,
     ARCHIVE_BACK,
@@ -49,7 +48,7 @@ class Trace(NamedTuple):
 def save(target: Target, stack: Stack, trace: Trace, rung: int) -> None:
     state, row = stack.chains.states[rung], trace.rows[trace.next_row[rung]]
     n_parm = target.prior.template.size
-    to_theta(target.prior, state[POINT:], row)
+    fill_theta(target.prior, state[POINT:], row, row[n_parm:])
     row[n_parm] = state[LOG_PRIOR] + stack.tuning.betas[rung] * state[LOG_LIKELIHOOD]
     row[n_parm + 1] = trace.next_save[rung]
     row[n_parm + 2] = stack.tally[rung, ACCEPTED]

@@ -4,13 +4,11 @@ import dataclasses
 import hashlib
 import inspect
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-
-from niic.errors import InputError
 
 
 def read_only(data: Any) -> Any:
@@ -66,30 +64,12 @@ def digest(data: Any) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def accepts(function: Callable[..., Any], count: int) -> bool:
-    """Say whether `function` can be called with so many positional arguments."""
+def accepts(function: Callable[..., Any], count: int, keys: Collection[str] = ()) -> bool:
+    """Say whether `function` can be called with so many positional arguments, and these keywords."""
     try:
-        inspect.signature(getattr(function, "py_func", function)).bind(*range(count))
+        inspect.signature(getattr(function, "py_func", function)).bind(*range(count), **dict.fromkeys(keys))
     except TypeError:
         return False
     except ValueError:  # a built-in that does not tell
         pass
     return True
-
-
-def after_theta(name: str, function: Any, data: Any, required: bool) -> tuple[Any, ...]:
-    """Return what `function` takes after theta. If `required`, it may not do without the data."""
-    if not callable(function):
-        raise InputError(f"{name} must be a function, but it is a {type(function).__name__}.")
-    if data is not None and accepts(function, 2):
-        return (data,)
-    if accepts(function, 1):
-        if data is not None and required:
-            raise InputError(f"There is data, but {name} takes only theta. Define {name}(theta, data).")
-        return ()
-    if accepts(function, 2):
-        raise InputError(f"{name} takes (theta, data), but no data was given. Pass it as data=...")
-    raise InputError(
-        f"{name} must take (theta, data), or (theta) when there is no data. "
-        "Several arrays and numbers can travel in data as a tuple."
-    )

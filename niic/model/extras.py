@@ -7,7 +7,8 @@ import numpy as np
 
 from niic.errors import InputError, ModelError
 from niic.model import errors
-from niic.model.arguments import accepts, after_theta
+from niic.model.calls import Caller, Inputs
+from niic.priors.by_name import signature
 from niic.state import Matrix
 
 
@@ -24,12 +25,14 @@ def derived_names(function: Any, given: Any, parameters: Sequence[str]) -> tuple
 
 
 def derived(
-    function: Any, names: Sequence[str], data: Any, parameters: Sequence[str]
+    function: Any, names: Sequence[str], given: list[Inputs], caller: Caller
 ) -> Callable[..., Matrix]:
-    arguments = () if function is None else after_theta("derived", function, data, required=False)
+    call = None if function is None else caller.call("derived", function, given, [len(names)])
+    parameters = caller.priors.names
 
     def one(theta: Any) -> Any:
-        values = function(theta, *arguments)
+        assert call is not None
+        values = call(theta)
         return [values[name] for name in names] if isinstance(values, dict) else values
 
     def evaluate(thetas: Matrix) -> Matrix:
@@ -40,11 +43,18 @@ def derived(
     return evaluate
 
 
-def predict(function: Any, parameters: Sequence[str]) -> Callable[[Matrix, Any], Matrix] | None:
-    if function is None:
+def predict(given: Any, caller: Caller) -> Callable[[Matrix, Any], Matrix] | None:
+    if given is None:
         return None
-    if not (callable(function) and accepts(function, 2)):
-        raise InputError("predict must be a function of (theta, x).")
+    parameters, trial = caller.priors.names, np.linspace(1.0, 2.0, len(caller.priors.names) + 2)
+    # The one argument that names no parameter is x, whatever it is called.
+    others = (
+        [name for name in signature(given) if name not in caller.priors.parameters] if callable(given) else []
+    )
+    x_name = others[0] if len(others) == 1 and others != ["data"] else "x"
+    function, arguments = caller.call("predict", given, [Inputs(trial, data_name=x_name)], [1, trial.size])
+    if not arguments:
+        raise InputError("predict must take x as well as the parameters.")
 
     def evaluate(thetas: Matrix, x: Any) -> Matrix:
         def one(theta: Any) -> Any:

@@ -13,7 +13,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
-from niic.errors import InputError, NiicError
+from niic.errors import InputError, NiicError, user_traceback
 from niic.model import errors
 
 _lock = threading.RLock()
@@ -53,7 +53,7 @@ class Project:
             with self.importable():
                 return importlib.import_module(name)
         except SyntaxError as error:
-            raise InputError(f"{path} is not valid Python.\n{errors.user_traceback(error)}") from None
+            raise InputError(f"{path} is not valid Python.\n{user_traceback(error)}") from None
         except NiicError:
             raise
         except (Exception, SystemExit) as error:

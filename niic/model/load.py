@@ -4,7 +4,6 @@ import contextlib
 import functools
 import math
 import random
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,17 +13,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from niic.compile.fingerprint import fingerprint, undecorated
-from niic.errors import InputError, NiicError
+from niic.errors import InputError
 from niic.inputs.data import Table
 from niic.inputs.ini import Ini
-from niic.model import checked, errors, extras, symmetry, tempering
-from niic.model.arguments import accepts, after_theta, digest, read_only
+from niic.model import calls, checked, extras, symmetry, tempering
+from niic.model.arguments import accepts, digest, read_only
 from niic.model.callbacks import UserFunction
+from niic.model.calls import Caller, Inputs
 from niic.model.checked import Draws, Routine
-from niic.model.declared import checked_priors
+from niic.model.declared import blaming, idle_priors, read_priors
 from niic.model.importer import Project
 from niic.model.model import Model
+from niic.model.prior_code import compile_transform
 from niic.priors.prior_set import Priors
+from niic.priors.unit_cube import PriorTransform
 from niic.state import Matrix, Vector
 
 Likelihood = Callable[[Draws], tuple[Routine, Matrix, Vector]]
@@ -32,30 +34,37 @@ Likelihood = Callable[[Draws], tuple[Routine, Matrix, Vector]]
 
 def from_functions(
     log_likelihood: Callable[..., Any],
-    priors_mapping: Mapping[str, Any],
+    priors_mapping: Mapping[str, Any] | PriorTransform,
     data: Any = None,
     log_prior_factor: Callable[..., Any] | None = None,
     exchangeable: Any = None,
     derived: Callable[..., Any] | None = None,
     derived_names: Sequence[str] = (),
     predict: Callable[..., Any] | None = None,
+    args: Any = None,
+    kwargs: Any = None,
 ) -> Model:
-    priors, data = Priors(priors_mapping), read_only(data)
-    arguments = after_theta("log_likelihood", log_likelihood, data, required=True)
-    source = UserFunction("log_likelihood", log_likelihood, arguments, len(priors.names))
-    hashes = {
-        "model": fingerprint(log_likelihood, state=False).digest,
-        "data": digest(data),
-        "prior": digest((str(priors.describe()), fingerprint(log_prior_factor, state=False).digest)),
-    }
+    given = calls.inputs(read_only(data), args, kwargs)
+    content = (given.data, given.args, given.kwargs) if given.args or given.kwargs else given.data
     with _own_randomness():
+        caller = Caller(priors := Priors(priors_mapping))
+        code = (log_prior_factor, *priors.functions) if priors.functions else log_prior_factor
+        hashes = {
+            "model": fingerprint(log_likelihood, state=False).digest,
+            "data": digest(content),
+            "prior": digest((str(priors.describe()), fingerprint(code, state=False).digest)),
+        }
+        call = caller.call("log_likelihood", log_likelihood, [given])
+        if data is not None and not any(each is given.data for each in call.arguments):
+            caller.notes.append("There is data, but log_likelihood has no argument named data to receive it.")
+        source = UserFunction("log_likelihood", *call, len(priors.names))
         model = _assemble(
             lambda points: checked.build(source, priors.names, points),
-            priors,
+            caller,
             _Parts(log_prior_factor, exchangeable, derived, derived_names, predict),
-            data,
-            data if isinstance(data, np.ndarray) else None,
-            _non_finite(data),
+            given,
+            given.data if isinstance(given.data, np.ndarray) else None,
+            _non_finite(given.data) or _non_finite(given.args),
         )
     model.hashes = hashes
     return model
@@ -73,9 +82,9 @@ def from_files(ini: Ini, table: Table) -> Model:
     with _own_randomness():
         # Each has its own modules, so that an edit is blamed on the right one.
         prior_project, project = Project(folder), Project(folder)
-        priors, prior_module = _priors(ini, folder, prior_project)
-        raw = data = read_only(table.values)
-        module = library = None
+        priors, prior_module = read_priors(ini, folder, prior_project)
+        caller, raw = Caller(priors), read_only(table.values)
+        module, library, given = None, None, Inputs(raw)
         if python.is_file():
             module = project.load("user_logll")
             if prior_module is None and isinstance(getattr(module, "priors", None), FunctionType):
@@ -83,8 +92,8 @@ def from_files(ini: Ini, table: Table) -> Model:
                     f"{python} defines priors, but niic looks for that in user_prior.py beside it, and will "
                     "not guess that the priors are uniform. Move the function there."
                 )
-            data = _prepared(module, raw, project)
-            likelihood = _python_likelihood(python, module, raw, data, priors)
+            given = _inputs(module, _prepared(module, raw, project))
+            likelihood = _python_likelihood(python, module, raw, given, caller)
         else:
             from niic.model import c_model
 
@@ -101,7 +110,7 @@ def from_files(ini: Ini, table: Table) -> Model:
             getattr(module, "DERIVED", getattr(prior_module, "DERIVED", ())),
             getattr(module, "predict", None),
         )
-        model = _assemble(likelihood, priors, parts, data, raw, table.non_finite)
+        model = _assemble(likelihood, caller, parts, given, raw, table.non_finite)
     # Only now, since a function may import a helper when it is first called.
     model.files = list(
         dict.fromkeys([*(library.files if library else project.sources), *prior_project.sources])
@@ -109,9 +118,11 @@ def from_files(ini: Ini, table: Table) -> Model:
     model.hashes = {
         "model": library.digest if library else project.digest(),
         "data": digest(raw),
-        "prior": digest((str(priors.describe()), prior_project.digest() if parts.factor else None)),
+        "prior": digest(
+            (str(priors.describe()), prior_project.digest() if parts.factor or priors.functions else None)
+        ),
     }
-    model.notes += _idle_priors(project.sources | prior_project.sources)
+    model.notes += idle_priors(project.sources | prior_project.sources, priors)
     if python.is_file() and c.is_file():
         model.notes.append(f"Using {python}, not the user_logll.c beside it.")
     return model
@@ -129,31 +140,28 @@ class _Parts(NamedTuple):
 
 def _assemble(
     likelihood: Likelihood,
-    priors: Priors,
+    caller: Caller,
     parts: _Parts,
-    data: Any,
+    given: Inputs,
     table: np.ndarray | None,
     non_finite: str | None,
 ) -> Model:
+    priors, blocks = symmetry.blocks(parts.exchangeable, caller.priors)
     names = priors.names
-    blocks = symmetry.blocks(parts.exchangeable, priors)
-    derived_names = extras.derived_names(parts.derived, parts.derived_names, names)
-    derived = extras.derived(parts.derived, derived_names, data, names)
-    predict = extras.predict(parts.predict, names)
+    derived_names = extras.derived_names(parts.derived, parts.derived_names, [*names, *priors.parameters])
+    derived = extras.derived(parts.derived, derived_names, given.choices(), caller)
+    predict = extras.predict(parts.predict, caller)
 
     # The same points on every rank and at every resume, so that all choose the same build.
     points = functools.partial(_draws, priors)
     factor = None
     if parts.factor is not None:
-        if not (callable(parts.factor) and accepts(parts.factor, 1)):
-            raise InputError("log_prior_factor must be a function of (theta).")
-        factor, _, _ = checked.build(
-            UserFunction("log_prior_factor", parts.factor, (), len(names)), names, points
-        )
+        call = caller.call("log_prior_factor", parts.factor, [Inputs()])
+        factor, _, _ = checked.build(UserFunction("log_prior_factor", *call, len(names)), names, points)
         # The likelihood need not be defined where the factor rules a point out.
         points = functools.partial(_draws, priors, factor)
     built, tried, values = likelihood(points)
-    notes = [*built.notes, *(factor.notes if factor else ())]
+    notes = [*caller.notes, *built.notes, *(factor.notes if factor else ()), *compile_transform(priors)]
     possible = tried[np.isfinite(values)]
     if len(possible):
         symmetry.check(blocks, built, factor, possible[:2])
@@ -176,70 +184,28 @@ def _draws(priors: Priors, factor: Routine | None = None) -> Iterator[Vector]:
                 yield theta
 
 
-def _priors(ini: Ini, folder: Path, project: Project) -> tuple[Priors, ModuleType | None]:
-    path, module = folder / "user_prior.py", None
-    if path.is_file():
-        module = project.load("user_prior")
-        function = getattr(module, "priors", None)
-        if not (callable(function) and accepts(function, 1)):
-            raise InputError(f"{path} must define priors(ini). `niic prior {ini.path}` writes such a file.")
-        with _blaming(f"priors(ini) in {path}", project):
-            mapping = function(ini)
-    elif path.with_suffix(".c").is_file():
-        raise InputError(
-            f"niic cannot read {path.with_suffix('.c')}, and will not guess that its priors are uniform. Run "
-            f"`niic prior {ini.path}` to write user_prior.py, then give each parameter its shape there."
-        )
-    elif stray := _stray_prior(ini, folder):
-        raise InputError(
-            f"niic reads priors from {path}, not {stray}, and will not guess that they are uniform. Move the "
-            f"file there, or run `niic prior {ini.path}` if they are."
-        )
-    else:
-        path, mapping = ini.path, ini.ranges()
-        if not mapping:
-            raise InputError(
-                f"{path} gives no ranges, and there is no user_prior.py in {folder}. "
-                "Add NAME_min and NAME_max for each parameter."
-            )
-    return checked_priors(ini, mapping, path), module
-
-
-def _stray_prior(ini: Ini, folder: Path) -> Path | None:
-    """Return a file of priors that is misnamed, or was left outside models/."""
-    places = [folder / "user_priors.py"]
-    if "model_dir" not in ini.settings.given:
-        places += [ini.path.with_name(name) for name in ("user_prior.py", "user_prior.c")]
-    return next(filter(Path.is_file, places), None)
-
-
-def _idle_priors(sources: dict[Path, bytes]) -> list[str]:
-    """Note a function named as other samplers name the prior, if nothing refers to it."""
-    everything = b"\n".join(sources.values())
-    return [
-        f"{path} defines {name.decode()}, which nothing calls, so it has NO effect. Give the shapes in "
-        "priors(ini) of user_prior.py, and any joint term as log_prior_factor(theta)."
-        for path, text in sources.items()
-        if path.stem in ("user_logll", "user_prior")
-        for name in re.findall(rb"(?m)^def ((?:log|ln)_?prior)\(", text)
-        if len(re.findall(rb"\b%b\b" % name, everything)) == 1
-    ]
-
-
 def _prepared(module: ModuleType, table: Matrix, project: Project) -> Any:
     if not hasattr(module, "prepare"):
         return table
-    with _blaming("prepare", project):
+    with blaming("prepare", project):
         data = module.prepare(table.copy())
     if data is None:
         raise InputError(f"prepare in {module.__file__} returned None. Return the data for log_likelihood.")
     return read_only(data)
 
 
+def _inputs(module: ModuleType, data: Any) -> Inputs:
+    """A file may use the names ARGS and KWARGS for things of its own, such as its command line."""
+    args, kwargs = getattr(module, "ARGS", None), getattr(module, "KWARGS", None)
+    return calls.inputs(
+        data, args if isinstance(args, tuple | list) else (), kwargs if type(kwargs) is dict else {}
+    )
+
+
 def _python_likelihood(
-    path: Path, module: ModuleType, table: Matrix, data: Any, priors: Priors
+    path: Path, module: ModuleType, table: Matrix, given: Inputs, caller: Caller
 ) -> Likelihood:
-    names = priors.names
+    names, data = caller.priors.names, given.data
     plain, tempered = getattr(module, "log_likelihood", None), getattr(module, "logll_beta", None)
     if plain is None and tempered is None:
         raise InputError(
@@ -249,8 +215,8 @@ def _python_likelihood(
     # Where both exist, either may be a helper of the other. Only the outer one is sure to be whole.
     inner = getattr(getattr(undecorated(tempered), "__code__", None), "co_names", ())
     if plain is not None and "log_likelihood" not in inner:
-        arguments = after_theta(f"log_likelihood in {path}", plain, data, required=False)
-        source = UserFunction("log_likelihood", plain, arguments, len(names))
+        call = caller.call(f"log_likelihood in {path}", plain, given.choices())
+        source = UserFunction("log_likelihood", *call, len(names))
         return lambda points: checked.build(source, names, points)
     if not (callable(tempered) and accepts(tempered, 4)):
         raise InputError(
@@ -277,17 +243,6 @@ def _non_finite(data: Any) -> str | None:
             place = np.argwhere(~np.isfinite(item))[0]
             return f"The data holds {item[tuple(place)]} at index {place.tolist()}"
     return None
-
-
-@contextlib.contextmanager
-def _blaming(name: str, project: Project) -> Iterator[None]:
-    try:
-        with project.importable():
-            yield
-    except NiicError:
-        raise
-    except (Exception, SystemExit) as error:
-        raise errors.raised(name, error) from error
 
 
 @contextlib.contextmanager

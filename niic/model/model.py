@@ -9,9 +9,9 @@ import numpy as np
 
 from niic.errors import ModelError
 from niic.model import errors
-from niic.model.checked import Routine, differ
+from niic.model.checked import SWITCH, Routine, differ
 from niic.priors.prior_set import Priors
-from niic.state import INFINITE, NEVER_FINITE, Failure, Matrix, Vector
+from niic.state import INFINITE, NEVER_FINITE, RAISED, Failure, Matrix, Prior, Target, Vector
 
 
 @dataclass
@@ -41,23 +41,34 @@ class Model:
     def data(self) -> int:
         return self.log_likelihood.callback.data
 
+    def target(self, prior: Prior) -> Target:
+        """Return the posterior with this process's addresses, for a prior that another may have made."""
+        return Target(self.likelihood, self.factor, self.data, self.priors.with_transform(prior))
+
     @property
     def kind(self) -> str:
         return self.log_likelihood.kind
 
     @property
     def thread_safe(self) -> bool:
-        return all(routine.kind == "compiled" for routine in self._routines)
+        transform = self.priors.transform
+        return all(routine.kind == "compiled" for routine in self._routines) and (
+            not transform or transform.compiled
+        )
 
     @property
     def seconds_per_call(self) -> float:
-        return sum(routine.seconds for routine in self._routines)
+        transform = self.priors.transform
+        return sum(routine.seconds + (transform.seconds if transform else 0.0) for routine in self._routines)
 
     @property
     def interrupted(self) -> bool:
         """Whether a call failed by KeyboardInterrupt, which asks to stop and is no fault of the model."""
         errors = [error for routine in self._routines for error in routine.callback.raised.values()]
-        return any(isinstance(error, KeyboardInterrupt) for error in errors)
+        transform = self.priors.transform
+        return any(
+            isinstance(error, KeyboardInterrupt) for error in [*errors, transform and transform.raised]
+        )
 
     @property
     def _routines(self) -> list[Routine]:
@@ -67,6 +78,9 @@ class Model:
     def error(self, failure: Failure) -> ModelError:
         """Explain a failure. Only the process that met it knows why a function with state raised."""
         point = errors.show_point(self.priors.names, failure.theta)
+        if failure.status == RAISED and self.priors.transform and np.isnan(failure.theta).all():
+            advice = f'The machine code of the priors failed. To see why, put {SWITCH} = "off" beside them.'
+            return ModelError(str(self.priors.transform.raised or advice))
         if failure.status == NEVER_FINITE:
             return self._no_start(failure.theta, point)
         for routine in self._routines:

@@ -10,16 +10,17 @@ from niic.priors.prior_set import Priors
 from niic.state import Matrix
 
 
-def blocks(given: Any, priors: Priors) -> list[tuple[int, ...]]:
-    """Return each block's places in theta."""
+def blocks(given: Any, priors: Priors) -> tuple[Priors, list[tuple[int, ...]]]:
+    """Return the priors, in coordinates that can trade places, and each block's places in theta."""
     if given is None:
-        return []
+        return priors, []
     shape = f'EXCHANGEABLE must be a list of blocks, such as [("P1", "K1"), ("P2", "K2")], not {given!r:.80}.'
     if not isinstance(given, list | tuple):
         raise InputError(shape)
     named = [(block,) if isinstance(block, str) else block for block in given]
     if not all(isinstance(block, list | tuple) and block for block in named):
         raise InputError(shape)
+    named = _with_elements(named, priors)
     members = [name for block in named for name in block]
     for name in members:
         if name not in priors.names:
@@ -29,16 +30,40 @@ def blocks(given: Any, priors: Priors) -> list[tuple[int, ...]]:
     if len({len(block) for block in named}) > 1:
         raise InputError("The blocks of EXCHANGEABLE differ in length, so they cannot trade places.")
     if len(named) < 2:
-        return []
-    described = {prior.pop("name"): prior for prior in priors.describe()}
-    for block in named[1:]:
+        return priors, []
+    described = {each.pop("name"): each for each in priors.describe()}
+    vectors = {name: described[name].pop("vector", None) for name in members}
+    if weights := {vectors[name] for name in members if described[name]["kind"] == "dirichlet"}:
+        priors = Priors(priors.given, weights)
+    places = [[priors.names.index(name) for name in block] for block in named]
+    for block, own in zip(named[1:], places[1:]):
         for first, other in zip(named[0], block):
             if described[first] != described[other]:
                 raise InputError(
                     f"EXCHANGEABLE pairs {first} with {other}, but their priors differ, so they cannot trade "
                     "places. Give them one prior, or leave EXCHANGEABLE out."
                 )
-    return [tuple(priors.names.index(name) for name in block) for block in named]
+        if not priors.can_exchange(places[0], own):
+            raise InputError(
+                f"EXCHANGEABLE says that ({', '.join(named[0])}) and ({', '.join(block)}) can trade places, "
+                "but the priors order them or tell them apart. Give them one prior, or leave it out."
+            )
+    return priors, list(map(tuple, places))
+
+
+def _with_elements(named: list[Any], priors: Priors) -> list[Any]:
+    """Write out the vectors. A lone block of vectors stands for a block of each of their elements."""
+
+    def elements(name: Any) -> list[Any]:
+        return priors.names[priors.parameters[name].places] if name in list(priors.parameters) else [name]
+
+    if len(named) == 1 and len(lengths := {len(elements(name)) for name in named[0]}) > 1:
+        raise InputError(
+            f"The vectors of EXCHANGEABLE have {min(lengths)} and {max(lengths)} values, not one length."
+        )
+    if len(named) == 1:
+        return list(zip(*map(elements, named[0])))
+    return [[each for name in block for each in elements(name)] for block in named]
 
 
 def check(blocks: list[tuple[int, ...]], likelihood: Routine, factor: Routine | None, points: Matrix) -> None:

@@ -1,16 +1,17 @@
 """The coordinates in which samplers move, as the arrays that `density` reads."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from niic.priors import density as kernel
 from niic.priors import tabulate
-from niic.priors.distributions import Distribution, LogUniform, Normal, Uniform, wraps
+from niic.priors.discrete import Discrete
+from niic.priors.distributions import Distribution, Integer, LogUniform, Normal, Uniform, wraps
 from niic.state import Prior
-from niic.stats.normal import LOG_ROOT_TWO_PI, log_normal_cdf
+from niic.stats.normal import LOG_ROOT_TWO_PI, is_flat, log_normal_cdf, log_normal_mass
 
 
 class _Coordinate(NamedTuple):
@@ -23,18 +24,19 @@ class _Coordinate(NamedTuple):
     constants: dict[int, float]
 
 
-def natural(priors: Sequence[Distribution]) -> Prior:
-    return _arrays(priors, _natural)
+def natural(priors: Sequence[Distribution], own: Iterable[bool]) -> Prior:
+    """The coordinates are the values themselves where `own` says so, and otherwise standard."""
+    return _arrays(priors, [_natural if each else _standard for each in own])
 
 
 def standard(priors: Sequence[Distribution]) -> Prior:
-    return _arrays(priors, _standard)
+    return _arrays(priors, [_standard] * len(priors))
 
 
-def _arrays(priors: Sequence[Distribution], coordinate_of: Callable[[Distribution], _Coordinate]) -> Prior:
+def _arrays(priors: Sequence[Distribution], rules: Sequence[Callable[[Distribution], _Coordinate]]) -> Prior:
     slots = [slot for slot, prior in enumerate(priors) if prior.lower < prior.upper]
     free = [priors[slot] for slot in slots]
-    coordinates = [coordinate_of(prior) for prior in free]
+    coordinates = [rules[slot](priors[slot]) for slot in slots]
     constants = np.zeros((len(free), kernel.N_CONSTANTS))
     firsts: dict[tabulate.Tabulated, int] = {}
     for row, prior, coordinate in zip(constants, free, coordinates):
@@ -58,12 +60,18 @@ def _arrays(priors: Sequence[Distribution], coordinate_of: Callable[[Distributio
 
 def _natural(prior: Distribution) -> _Coordinate:
     lower, upper = prior.lower, prior.upper
+    # A whole number's coordinate ranges over the step of width 1 around it.
+    if isinstance(prior, Integer):
+        return _natural(Uniform(lower - 0.5, upper + 0.5))._replace(mapping=kernel.ROUNDED)
+    if isinstance(prior, Discrete):
+        lower, upper = prior.constants[kernel.LEAST] - 0.5, prior.constants[kernel.MOST] + 0.5
+        return _Coordinate(lower, upper, kernel.TABULATED, kernel.ROUNDED, {})
     if isinstance(prior, Uniform):
         density, constants = kernel.FLAT, {kernel.LOG_HEIGHT: -math.log(upper - lower)}
     elif isinstance(prior, LogUniform):
         density, constants = kernel.RECIPROCAL, {kernel.LOG_HEIGHT: -math.log(_log_ratio(prior))}
     elif isinstance(prior, Normal):
-        if _is_flat(prior):
+        if is_flat(*_scores(prior)):
             return _natural(Uniform(lower, upper))
         density, constants = kernel.BELL, _bell(prior)
     else:
@@ -74,8 +82,11 @@ def _natural(prior: Distribution) -> _Coordinate:
 def _standard(prior: Distribution) -> _Coordinate:
     unit: Distribution = Uniform(0.0, 1.0)
     if isinstance(prior, tabulate.Tabulated):
-        unit, mapping, offset, gain = Normal(0.0, 1.0), kernel.SCORE, 0.0, 1.0
-    elif isinstance(prior, Normal) and not _is_flat(prior):
+        unit, offset, gain = Normal(0.0, 1.0), 0.0, 1.0
+        mapping = kernel.ROUNDED_SCORE if isinstance(prior, Discrete) else kernel.SCORE
+    elif isinstance(prior, Integer):
+        mapping, offset, gain = kernel.ROUNDED, prior.lower - 0.5, prior.upper - prior.lower + 1.0
+    elif isinstance(prior, Normal) and not is_flat(*_scores(prior)):
         unit, mapping, offset, gain = Normal(0.0, 1.0, *_scores(prior)), kernel.LINEAR, prior.mean, prior.sd
     elif isinstance(prior, LogUniform):
         mapping, offset, gain = kernel.EXPONENTIAL, math.log(prior.lower), _log_ratio(prior)
@@ -95,17 +106,9 @@ def _scores(prior: Normal) -> tuple[float, float]:
     return (prior.lower - prior.mean) / prior.sd, (prior.upper - prior.mean) / prior.sd
 
 
-def _is_flat(prior: Normal) -> bool:
-    """Say whether the range is so thin a slice of the bell that its mass would be lost to rounding."""
-    a, b = _scores(prior)
-    return (b - a) * max(abs(a), abs(b)) < 1e-8
-
-
 def _bell(prior: Normal) -> dict[int, float]:
     a, b = _scores(prior)
-    near, far = (b, a) if a < -b else (-a, -b)
-    log_near = log_normal_cdf(near)
-    log_mass = log_near + math.log(-math.expm1(log_normal_cdf(far) - log_near))
+    log_mass = log_normal_mass(a, b)
     below, above = (math.exp(min(log_normal_cdf(z) - log_mass, 700.0)) for z in (a, -b))
     return {
         kernel.LOG_HEIGHT: -LOG_ROOT_TWO_PI - math.log(prior.sd) - log_mass,

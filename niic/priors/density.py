@@ -17,13 +17,13 @@ from niic.stats.normal import log_normal_cdf, normal_quantile
 # Columns of `Prior.kind`: the density of a coordinate, and how theta follows from the coordinate.
 DENSITY, MAP = 0, 1
 FLAT, RECIPROCAL, BELL, TABULATED = range(4)
-LINEAR, EXPONENTIAL, SCORE = range(3)
+LINEAR, EXPONENTIAL, SCORE, ROUNDED, ROUNDED_SCORE = range(5)
 
 # Columns of `Prior.constants`.
 LOG_HEIGHT = 0  # the density's constant factor
 OFFSET, GAIN, LEAST, MOST = 1, 2, 3, 4  # the map, and the limits that rounding must not carry theta past
 MEAN, SD, LOG_MASS, BELOW, ABOVE = 5, 6, 7, 8, 9  # a bell; the mass cut off is relative to the mass kept
-LOW, HIGH, CENTRE, SPREAD = 10, 11, 12, 13  # the warp
+LOW, HIGH, CENTRE, SPREAD = 10, 11, 12, 13  # the warp, of which there is none if SPREAD is 0
 FIRST, COUNT = 14, 15  # a table's knots; their mirror image follows, to keep the upper tail as precise
 N_CONSTANTS = 16
 
@@ -59,17 +59,21 @@ def log_prior_of(prior: Prior, i: int, value: float) -> float:
 
 @inline
 def to_theta(prior: Prior, x: Vector, theta: Vector) -> None:
-    """Fill all of `theta`, fixed values included, from the coordinates `x`."""
+    """Fill all of `theta`, fixed values included, from the coordinates `x`, up to any `Prior.transform`."""
     constants = prior.constants
     if prior.template.size > prior.slot.size:
         for j in range(prior.template.size):
             theta[j] = prior.template[j]
     for i in range(prior.slot.size):
         value = constants[i, OFFSET] + constants[i, GAIN] * x[i]
-        if prior.kind[i, MAP] == EXPONENTIAL:
+        mapping = prior.kind[i, MAP]
+        if mapping == EXPONENTIAL:
             value = math.exp(value)
-        elif prior.kind[i, MAP] == SCORE:
-            value = _tabulated_score(prior.table, constants, i, value)
+        elif mapping != LINEAR:
+            if mapping != ROUNDED:
+                value = tabulated_score(prior.table, constants, i, value)
+            if mapping != SCORE:
+                value = np.floor(value + 0.5)
         theta[prior.slot[i]] = _clip(value, constants[i, LEAST], constants[i, MOST])
 
 
@@ -104,6 +108,8 @@ def _bell_quantile(constants: Matrix, i: int, u: float) -> float:
 
 def warp(low: float, high: float, centre: float, spread: float, x: Any) -> tuple[Any, Any]:
     """Map a number or an array from (low, high) onto the real line. Return t and ln(dt/dx)."""
+    if spread == 0.0:
+        return x, 0.0 * x
     if low > -math.inf and high < math.inf:
         left, right = np.log(x - low), np.log(high - x)
         return left - right, math.log(high - low) - left - right
@@ -117,6 +123,8 @@ def warp(low: float, high: float, centre: float, spread: float, x: Any) -> tuple
 
 
 def unwarp(low: float, high: float, centre: float, spread: float, t: Any) -> Any:
+    if spread == 0.0:
+        return t
     if low > -math.inf and high < math.inf:
         odds = np.exp(-np.abs(t))
         gap = (high - low) * odds / (1.0 + odds)
@@ -150,7 +158,7 @@ def _tabulated_density(table: Matrix | None, constants: Matrix, i: int, value: f
     return height + stretch if height > FLOOR else -math.inf
 
 
-def _tabulated_score(table: Matrix | None, constants: Matrix, i: int, z: float) -> float:
+def tabulated_score(table: Matrix | None, constants: Matrix, i: int, z: float) -> float:
     if table is None:
         return math.nan
     return _tail_quantile(table, constants, i, log_normal_cdf(-abs(z)), z > 0.0)

@@ -7,7 +7,7 @@ import numpy as np
 from niic.priors import density as kernel
 from niic.priors.tabulate import log_segment_mass
 from niic.state import Matrix, Prior, Vector
-from niic.stats.normal import normal_quantile
+from niic.stats.normal import normal_score
 
 
 def to_coordinates(prior: Prior, bounds: Matrix, thetas: Matrix) -> Matrix:
@@ -19,27 +19,29 @@ def to_coordinates(prior: Prior, bounds: Matrix, thetas: Matrix) -> Matrix:
             if prior.periodic[i]:
                 value = np.minimum(lower + (value - lower) % (upper - lower), upper)
             inside = np.isfinite(value) & (lower <= value) & (value <= upper)
-            value = np.clip(value[inside], constants[kernel.LEAST], constants[kernel.MOST])
-            if prior.kind[i, kernel.MAP] == kernel.EXPONENTIAL:
+            mapping, kept = prior.kind[i, kernel.MAP], np.clip(value, *constants[[kernel.LEAST, kernel.MOST]])
+            if mapping in (kernel.ROUNDED, kernel.ROUNDED_SCORE):
+                inside &= np.floor(kept) == value
+            value = kept[inside]
+            if mapping == kernel.EXPONENTIAL:
                 value = np.log(value)
-            elif prior.kind[i, kernel.MAP] == kernel.SCORE:
+            elif mapping in (kernel.SCORE, kernel.ROUNDED_SCORE):
                 assert prior.table is not None
-                value = _scores(prior.table, constants, value)
+                value = tabulated_scores(prior.table, constants, value)
             x = (value - constants[kernel.OFFSET]) / constants[kernel.GAIN]
             points[:, i] = math.nan
             points[inside, i] = np.clip(x, prior.lower[i], prior.upper[i])
     return points
 
 
-def _scores(table: Matrix, constants: Vector, values: Vector) -> Vector:
+def tabulated_scores(table: Matrix, constants: Vector, values: Vector) -> Vector:
     """Return the unit normals that have the same probabilities below them as these tabulated values."""
     low, high, centre, spread = constants[[kernel.LOW, kernel.HIGH, kernel.CENTRE, kernel.SPREAD]]
     t, _ = kernel.warp(low, high, centre, spread, values)
     first, count = int(constants[kernel.FIRST]), int(constants[kernel.COUNT])
     below = _log_mass_below(table[:, first : first + count], t)
     above = _log_mass_below(table[:, first + count : first + 2 * count], -t)
-    z = [normal_quantile(log_p) for log_p in np.minimum(below, above).tolist()]
-    return np.where(below < above, 1.0, -1.0) * z
+    return np.array(list(map(normal_score, below.tolist(), above.tolist())))
 
 
 def _log_mass_below(table: Matrix, t: Vector) -> Vector:

@@ -36,22 +36,15 @@ class Frozen(NamedTuple):
 
 
 def standardise(value: Any) -> Frozen:
-    if not all(hasattr(value, method) for method in ("logpdf", "support")):
-        raise InputError(
-            f"is {value!r:.80}. Give (min, max), a number, Uniform, LogUniform, Normal, or a frozen "
-            "continuous scipy.stats distribution of one variable, such as scipy.stats.gamma(2, scale=3)."
-        )
-    if isinstance(value, type):
-        raise InputError(f"is the class {value.__name__}. Call it with its numbers: {value.__name__}(...).")
     if hasattr(value, "icdf"):  # scipy's newer classes have no separate location and scale
-        return Frozen("", str(value), value.logpdf, value.icdf, *_support(value), 0.0, 1.0)
+        return Frozen("", str(value), value.logpdf, value.icdf, *support(value), 0.0, 1.0)
     import scipy.stats
 
     if isinstance(value, scipy.stats.rv_continuous):
         if value.numargs:
             raise InputError(f"lacks its shape. Write {value.name}({value.shapes}) with numbers.")
         value = value()
-    _support(value)
+    support(value)
     names = [*(value.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
     given = {"loc": 0.0, "scale": 1.0, **dict(zip(names, value.args)), **value.kwds}
     arguments = {name: np.asarray(given[name], dtype=float).item() for name in names}
@@ -60,17 +53,18 @@ def standardise(value: Any) -> Frozen:
     listed = ", ".join(f"{name}={number!r}" for name, number in arguments.items())
     plain = value.dist(*[arguments[name] for name in names[:-2]])
     # scipy repeats this one density along the whole line.
-    low, high = (-math.pi, math.pi) if family == "vonmises" else _support(plain)
+    low, high = (-math.pi, math.pi) if family == "vonmises" else support(plain)
     label = f"{family or type(value.dist).__name__}({listed})"
     return Frozen(family, label, plain.logpdf, plain.ppf, low, high, arguments["loc"], arguments["scale"])
 
 
-def _support(distribution: Any) -> tuple[float, float]:
+def support(distribution: Any, single: bool = False) -> tuple[float, float]:
+    """Return the ends, which may be one and the same if `single`."""
     with np.errstate(all="ignore"):
         ends = np.array(distribution.support(), dtype=float).ravel()
     if ends.size != 2:
         raise InputError("is an array of distributions. Give each parameter an entry of its own.")
-    if not ends[0] < ends[1]:
+    if not (ends[0] < ends[1] or (single and ends[0] == ends[1])):
         raise InputError(
             "has arguments that scipy.stats rejects. Check its shape, and that scale is above 0."
         )

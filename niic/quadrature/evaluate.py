@@ -28,6 +28,10 @@ TRUSTED_ERROR = 0.02
 def evaluate(model: "Model", points: int | None = None, threads: int | None = None) -> EvaluatedGrid:
     """Integrate over a grid that is even in each parameter, or in its logarithm or normal score."""
     priors = model.priors
+    if priors.transform or any(each.get("whole") and not each["fixed"] for each in priors.describe()):
+        raise InputError(
+            "A grid needs continuous parameters whose priors are independent. Sample this model."
+        )
     free = np.flatnonzero(priors.free).tolist()
     points = _checked(points, len(free))
     prior = priors.standard()

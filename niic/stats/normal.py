@@ -4,6 +4,7 @@ import math
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2.0 * math.pi)
 ROOT_HALF = math.sqrt(0.5)
+LEAST_LOG = -1e5  # stands for a probability of 0, so that a value on its bound has a finite score
 
 
 def log_normal_cdf(z: float) -> float:
@@ -28,3 +29,24 @@ def normal_quantile(log_p: float) -> float:
         if step * step < 1e-11:
             break
     return z
+
+
+def normal_score(log_below: float, log_above: float) -> float:
+    """Return the z that has these log probabilities below and above it, working from the nearer tail."""
+    if math.isnan(log_below + log_above):
+        return math.nan
+    z = normal_quantile(max(min(log_below, log_above), LEAST_LOG))
+    return z if log_below < log_above else -z
+
+
+def log_normal_mass(a: float, b: float) -> float:
+    """Return ln of the probability between a and b."""
+    near, far = (b, a) if a < -b else (-a, -b)
+    log_near = log_normal_cdf(near)
+    share = -math.expm1(log_normal_cdf(far) - log_near)
+    return log_near + math.log(share) if share > 0.0 else -math.inf
+
+
+def is_flat(a: float, b: float) -> bool:
+    """Say whether a to b is so thin a slice of the bell that its mass would be lost to rounding."""
+    return (b - a) * max(abs(a), abs(b)) < 1e-8

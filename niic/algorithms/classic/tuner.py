@@ -62,7 +62,9 @@ class Classic(Tuner):
 
     def start(self) -> Failure | None:
         s = self.settings
-        point = np.array(s.init_loci)[self.priors.free] if s.loci_init else None
+        point = self.priors.natural_coordinates(np.array(s.init_loci, dtype=float)) if s.loci_init else None
+        if point is not None and np.isnan(point).any():
+            raise s.refusal("init_loci", "is a point that the priors rule out. Move it inside them.")
         found = first_chains(self.target, s.n_beta, self.seed, point)
         if isinstance(found, Failure):
             return found
