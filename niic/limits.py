@@ -5,3 +5,4 @@ MAX_CHAINS = 1_024
 MAX_COUNT = 10**18  # steps and calls are counted in 64 bits, with room to add two counts
 MAX_INI_BYTES = 16 * 2**20
 MAX_DATA_BYTES = 4 * 2**30
+LARGEST_WHOLE = 1e15  # up to here, doubles hold the half-way points between whole numbers

@@ -14,7 +14,7 @@ MAY_IMPORT = {
     "model": "compile inputs priors",
     "plots": "stats storage",
     "kernel": "compile priors",
-    "parallel": "kernel",
+    "parallel": "compile kernel",
     "storage": "compile inputs",
     "cli": "api inputs model parallel plots results runs storage",
     "results": "plots stats storage",

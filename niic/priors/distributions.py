@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from niic.errors import InputError
-from niic.limits import MAX_PARAMETERS
+from niic.limits import LARGEST_WHOLE, MAX_PARAMETERS
 from niic.priors import tabulate
 from niic.priors.discrete import Discrete, is_discrete
 
@@ -78,7 +78,6 @@ KINDS = (
     "(min, max), a number, Uniform, LogUniform, Normal, Integer, Vector, Ordered, or a frozen scipy.stats "
     "distribution: one of a single variable, such as gamma(2, scale=3), a multivariate_normal or a dirichlet."
 )
-LARGEST_WHOLE = 1e15  # up to here, doubles hold the half-way points between whole numbers
 
 
 def length(vector: Vector | Ordered) -> int:

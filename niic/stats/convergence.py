@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from niic.limits import LARGEST_WHOLE
 from niic.state import Indices, Matrix, Vector
 from niic.stats.labels import Blocks, Period, sort_blocks, unwrap
 from niic.stats.normal import normal_quantile
@@ -50,10 +51,15 @@ class AutocorrelationTime(NamedTuple):
 
 
 def diagnose(draws: Matrix, periods: Sequence[Period] | None = None, blocks: Blocks = ()) -> Diagnostics:
-    """Judge `draws`, shape (chains, n, n_parm), with blocks sorted and angles taken about their mean."""
+    """Judge `draws`, shape (chains, n, n_parm), with blocks sorted and angles taken about their mean.
+
+    A parameter whose draws are all whole numbers is taken to be discrete.
+    """
     draws = sort_blocks(draws, blocks)
     periods = periods or [None] * draws.shape[2]
-    found = [mixing(unwrap(draws[:, :, i], period)) for i, period in enumerate(periods)]
+    found = [
+        mixing(unwrap(draws[:, :, i], period), are_whole(draws[:, :, i])) for i, period in enumerate(periods)
+    ]
     return Diagnostics(
         np.array([min(one.bulk, one.tail) for one in found]),
         np.array([one.rhat for one in found]),
@@ -61,16 +67,23 @@ def diagnose(draws: Matrix, periods: Sequence[Period] | None = None, blocks: Blo
     )
 
 
-def mixing(series: Matrix) -> Mixing:
-    """Judge one quantity, shape (chains, n)."""
+def are_whole(values: Matrix) -> bool:
+    """Very large doubles are all whole, so they do not count."""
+    return bool((values == np.floor(values)).all() and (np.abs(values) <= LARGEST_WHOLE).all())
+
+
+def mixing(series: Matrix, discrete: bool = False) -> Mixing:
+    """Judge one quantity, shape (chains, n). If it is `discrete`, it may rightly stay at one value."""
     if series.shape[1] < FEWEST_DRAWS or not np.isfinite(series).all():
         return Mixing(0.0, 0.0, math.nan, False)
-    if (series == series[:, :1]).all(axis=1).any():
+    if not discrete and (series == series[:, :1]).all(axis=1).any():
         return Mixing(0.0, 0.0, math.nan, True)
     half = series.shape[1] // 2
     halves = np.concatenate([series[:, :half], series[:, -half:]])
     order = np.argsort(halves, axis=None)
     ordered = halves.ravel()[order]
+    if discrete and ordered[0] == ordered[-1]:
+        return Mixing(series.size, series.size, 1.0, False)
     scores = _normal_scores(ordered, order).reshape(halves.shape)
     median = 0.5 * ordered[ordered.size // 2 - 1] + 0.5 * ordered[ordered.size // 2]
     distances = np.abs(ordered - median)
@@ -81,7 +94,9 @@ def mixing(series: Matrix) -> Mixing:
     low, high = (ordered[int(share * (ordered.size - 1))] for share in (0.05, 0.95))
     # Where a twentieth of the draws tie at the maximum, `<=` would hold for all and show nothing.
     tails = (halves <= low, halves <= high if high < ordered[-1] else halves < high)
-    tail = min(_ess(inside.astype(np.float64)) for inside in tails)
+    # A discrete quantity that is nearly always at one value may have only one tail.
+    telling = [inside for inside in tails if not discrete or inside.any() != inside.all()]
+    tail = min(_ess(inside.astype(np.float64)) for inside in telling or tails)
     return Mixing(_ess(scores), tail, float(np.fmax(_rhat(scores), _rhat(folded))), False)
 
 

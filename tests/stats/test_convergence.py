@@ -98,3 +98,10 @@ def test_a_climb_is_a_burn_in_and_a_settled_chain_has_none():
     assert burn_in(settled - climb) < 400
     assert burn_in(settled) == 0
     assert burn_in(np.zeros((1, 100))) == 0
+
+
+def test_a_whole_number_passes_if_it_is_pinned_but_not_if_chains_disagree():
+    draws = np.full((4, 1000, 3), 3.0)
+    draws[0, ::100, 1] = 2.0  # rare, and in one chain only
+    draws[0, :, 2] = 4.0
+    assert list(diagnose(draws).passed(400)) == [True, True, False]
