@@ -158,7 +158,7 @@ def fit_orbit(folder):
     priors = {**one, "noise": LogUniform(0.1, 10), "P1": period, **two, "P2": period}
 
     def compare(result):
-        median = dict(zip(result.names, np.median(result.sorted_samples, axis=0)))
+        median = dict(zip(result.names, np.median(result.samples, axis=0)))
         best = result.summary()["best"]["log_likelihood"]
         return [
             Check("best ln L", best, "above -416; the peak is -410.6", best > -416.0),

@@ -6,6 +6,8 @@ import numpy as np
 
 from niic.results.result import Result
 
+COMB_PERIODS, COMB_WEIGHTS = np.array([4.761, 4.773, 4.786]), [0.3, 0.6, 0.1]
+
 
 def rows(thetas, first=1, thin=1, log_posterior=None):
     """Return a chain's rows for these draws, shape (n, n_parm)."""
@@ -72,3 +74,12 @@ def append_as_nii_c(folder, chains, betas, stack, tuned_stacks=0, name="chain{}.
         widths = [1.0] + [1.0 + min(s, tuned_stacks) for s in range(stacks)]
         add(f"gaussian_prop.chain{k}", "".join(f"{width:.12e}   " * n_parm + "\n" for width in widths))
     return folder
+
+
+def comb(chains=4, n=2000):
+    """Return chains of which x0 has three peaks, and x1 has one."""
+    rng = np.random.default_rng(0)
+    z, peak = rng.normal(size=(chains, n, 2)), rng.choice(3, (chains, n), p=COMB_WEIGHTS)
+    heights = np.log(COMB_WEIGHTS)[peak] - 0.5 * (z**2).sum(axis=2)
+    thetas = np.stack([COMB_PERIODS[peak] + 0.0008 * z[..., 0], z[..., 1]], axis=-1)
+    return [rows(each, log_posterior=height) for each, height in zip(thetas, heights)]

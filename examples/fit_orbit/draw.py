@@ -11,7 +11,7 @@ import niic
 here = Path(__file__).parent
 times, *seen = prepare(np.loadtxt(here / "positions.dat"))
 result = niic.load(here / "results")
-best = result.sorted_samples[np.argmax(result.log_posterior)]
+best = result.samples[np.argmax(result.log_posterior)]
 
 figure, panels = plt.subplots(1, 2, figsize=(7, 3.3), layout="constrained")
 for panel, period, mass, other_mass in zip(panels, (7, 14), (5, 13), (13, 5)):

@@ -13,7 +13,7 @@ here = Path(__file__).parent
 result = niic.load(here / "results")
 table = data.read(ini.read(here / "input.ini").settings).values
 times, velocities, variances, instrument, n_instruments = prepare(table)
-best = result.sorted_samples[np.argmax(result.log_posterior)]
+best = result.samples[np.argmax(result.log_posterior)]
 orbits, offsets = best[: -2 * n_instruments], best[-2 * n_instruments :: 2]
 residuals = velocities - signal(orbits, times) - offsets[instrument]
 

@@ -1,5 +1,6 @@
 """Bayes factors and model probabilities, from the evidences of several runs."""
 
+import hashlib
 import math
 import os
 from collections.abc import Iterable, Mapping
@@ -21,9 +22,9 @@ Run = Result | str | os.PathLike[str]
 def compare(runs: Iterable[Run] | Mapping[str, Run], same_data: bool = False) -> dict[str, Any]:
     """Compare models of the same data, given equal odds beforehand. Runs are results or their folders.
 
-    Bayes factors are against the best model. They and the probabilities are None, and `reasons` says why,
-    unless every run has converged. Runs that were given different data are refused, unless `same_data`
-    vouches that the measurements were the same and only what came with them differs.
+    Bayes factors are against the best model. A run that has not converged is left out, and `reasons` says
+    why. Runs that were given different data are refused, unless `same_data` vouches that the measurements
+    were the same and only what came with them differs.
     """
     results = _labelled(runs)
     for name, result in results.items():
@@ -48,12 +49,19 @@ def compare(runs: Iterable[Run] | Mapping[str, Run], same_data: bool = False) ->
         for model, result in zip(models, results.values())
         if not model["converged"]
     ]
-    best = None
+    best, compared = None, [model for model in models if model["converged"]]
     conclusion = "NO COMPARISON. The evidence of a run that has not converged can be far too low."
-    if not reasons:
-        best, conclusion = _weigh(models)
+    if len(compared) > 1:
+        best, conclusion = _weigh(compared)
+        if left_out := [str(model["name"]) for model in models if not model["converged"]]:
+            conclusion += f" This leaves out {listing(left_out)}, whose evidence could be higher still."
         notes.append(
             "Probabilities take the models as equally likely beforehand, and depend on their priors."
+        )
+    if not same_data and (unseen := [name for name, result in results.items() if _saw_no_data(result)]):
+        reasons.append(
+            f"niic saw no data for {listing(unseen)}, so it cannot tell whether the runs fit the same "
+            "measurements. If they do, say so with --same-data (in Python, same_data=True)."
         )
     found = {"reliable": not reasons, "best": best, "conclusion": conclusion, "reasons": reasons}
     return dict(plain(found | {"notes": notes, "models": models}))
@@ -90,6 +98,15 @@ def _check_data(results: dict[str, Result], vouched: bool) -> list[str]:
             "with them differ, say so with --same-data (in Python, same_data=True)."
         )
     return ["The runs' data differ. This holds only if their measurements are the same."] if others else []
+
+
+def _saw_no_data(result: Result) -> bool:
+    """Say whether the stored hash is that of `data=None`, or of the empty table for no data file."""
+    record = result.run.record
+    empty = f"float64 (0, {record['settings'].get('ndim_data') or 0}) {hashlib.sha256().hexdigest()}"
+    return record["hashes"].get("data") in [
+        hashlib.sha256(text.encode()).hexdigest() for text in ("None", empty)
+    ]
 
 
 def _weigh(models: list[dict[str, Any]]) -> tuple[str | None, str]:

@@ -1,4 +1,4 @@
-"""The draws in other programs' formats. Exchangeable blocks are sorted, as for the derived quantities."""
+"""The draws in other programs' formats, and the table for a paper."""
 
 import csv
 import json
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from niic.errors import InputError, MachineError
+from niic.results import table
 from niic.results.posterior import Posterior
 from niic.results.summary import Summary
 from niic.state import Matrix
@@ -21,9 +22,12 @@ _CSV_ROWS = 20_000  # formatted at a time
 
 def write(result: Posterior, summary: Summary, path: Path, overwrite: bool) -> None:
     """Write every draw to `path`, whole or not at all, in the format that its suffix names."""
-    writer = {".nc": _netcdf, ".csv": _csv, ".npz": _npz}.get(path.suffix.lower())
+    writer = _WRITERS.get(path.suffix.lower())
     if writer is None:
-        raise InputError(f"{path} does not name a format. End it with .nc (for ArviZ), .csv or .npz.")
+        raise InputError(
+            f"{path} does not name a format. End it with .nc (for ArviZ), .csv or .npz for the draws, "
+            "or with .tex or .md for a table."
+        )
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give the name of a file.")
     if path.exists() and not overwrite:
@@ -79,7 +83,7 @@ def _require_draws(result: Posterior) -> None:
 
 def _quantities(result: Posterior, reserved: list[str]) -> dict[str, Matrix]:
     """Return the parameters, and the derived quantities if every draw has them, each (chains, n)."""
-    thetas = result.sorted_samples.reshape(result.draws.thetas.shape)
+    thetas = result.samples.reshape(result.draws.thetas.shape)
     found = {name: thetas[:, :, i] for i, name in enumerate(result.names)}
     derived = result.derived_series()
     found |= {name: values for name, values in derived.items() if values.shape == thetas.shape[:2]}
@@ -92,7 +96,10 @@ def _quantities(result: Posterior, reserved: list[str]) -> dict[str, Matrix]:
 
 
 def _netcdf(result: Posterior, summary: Summary, path: Path) -> None:
-    to_arviz(result, summary).to_netcdf(str(path))
+    # HDF5 crashes if a write fails, as on a full disk, so it is given only memory to write to.
+    data = to_arviz(result, summary)
+    tree = data.to_datatree() if hasattr(data, "to_datatree") else data
+    path.write_bytes(tree.to_netcdf(engine="h5netcdf"))
 
 
 def _npz(result: Posterior, summary: Summary, path: Path) -> None:
@@ -103,7 +110,7 @@ def _npz(result: Posterior, summary: Summary, path: Path) -> None:
             file,
             names=np.array(result.names, dtype=str),
             samples=result.samples,
-            sorted_samples=result.sorted_samples,
+            unsorted_samples=result.unsorted_samples,
             log_posterior=result.log_posterior,
             chain=np.repeat(np.arange(chains), n),
             iteration=result.draws.rows[:, :, ITERATION].ravel().astype(np.int64),
@@ -132,3 +139,14 @@ def _csv(result: Posterior, summary: Summary, path: Path) -> None:
             for first in range(0, len(rows), _CSV_ROWS):
                 block = np.column_stack([column[first : first + _CSV_ROWS] for column in columns])
                 file.write(line * len(block) % tuple(block.ravel().tolist()))
+
+
+def _latex(result: Posterior, summary: Summary, path: Path) -> None:
+    path.write_text(table.latex(result.run, summary), encoding="utf-8")
+
+
+def _markdown(result: Posterior, summary: Summary, path: Path) -> None:
+    path.write_text(table.markdown(result.run, summary), encoding="utf-8")
+
+
+_WRITERS = {".nc": _netcdf, ".csv": _csv, ".npz": _npz, ".tex": _latex, ".md": _markdown}

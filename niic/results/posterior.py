@@ -11,6 +11,7 @@ from niic.results.saved_run import SavedRun
 from niic.results.selection import Draws, Selection
 from niic.state import Matrix, Vector
 from niic.stats.labels import sort_blocks
+from niic.stats.modes import Modes
 from niic.storage.reading import LOG_POSTERIOR
 
 
@@ -32,13 +33,22 @@ class Posterior:
 
     @cached_property
     def samples(self) -> Matrix:
-        """Every β = 1 draw after tuning and burn-in, shape (draws, parameters), chain after chain."""
-        return self.draws.thetas.reshape(self.draws.count, len(self.names)).copy()
+        """Every draw that counts, shape (draws, parameters), chain after chain, with its blocks sorted."""
+        return self.points(self.draws).copy()
 
     @cached_property
-    def sorted_samples(self) -> Matrix:
-        """`samples` with the exchangeable blocks sorted, as in summaries and plots."""
-        return sort_blocks(self.samples, self.run.blocks)
+    def unsorted_samples(self) -> Matrix:
+        """`samples` with the exchangeable blocks as they were drawn."""
+        return self.draws.thetas.reshape(self.draws.count, len(self.names)).copy()
+
+    def points(self, draws: Draws) -> Matrix:
+        """Return these draws as `samples` would."""
+        return sort_blocks(draws.thetas, self.run.blocks).reshape(draws.count, len(self.names))
+
+    @cached_property
+    def modes(self) -> Modes:
+        subset = self.selection.subset
+        return Modes(self.points(subset), subset.rows[:, :, LOG_POSTERIOR].ravel(), self.run.periods)
 
     @property
     def log_posterior(self) -> Vector:
@@ -46,8 +56,19 @@ class Posterior:
         return self.draws.rows[:, :, LOG_POSTERIOR].flatten()
 
     @property
+    def log_likelihood(self) -> Vector | None:
+        """ln L at each row of `samples`; None if the folder does not hold it."""
+        found = self.log_likelihood_at(self.draws)
+        return None if found is None else found.flatten()
+
+    def log_likelihood_at(self, draws: Draws) -> Matrix | None:
+        if "log_likelihood" not in self.extras:
+            return None
+        return self.extras["log_likelihood"][:, self.extras["log_likelihood_rows"].searchsorted(draws.index)]
+
+    @property
     def derived(self) -> dict[str, Vector]:
-        """The derived quantities at each row of `sorted_samples`; at a subset if a `classic` run is long."""
+        """The derived quantities at each row of `samples`; at a subset if a `classic` run is long."""
         return {name: series.flatten() for name, series in self.derived_series().items()}
 
     def derived_series(self) -> dict[str, Matrix]:
@@ -56,6 +77,12 @@ class Posterior:
             return {}
         values = self.extras["derived"][:, self.is_kept(self.extras["derived_rows"])]
         return {str(name): values[:, :, i] for i, name in enumerate(self.extras["derived_names"])}
+
+    def derived_draws(self) -> Draws:
+        """Return the rows at which `derived_series` is known. They are unevenly spaced in a part of a run."""
+        known = self.extras["derived_rows"][self.is_kept(self.extras["derived_rows"])]
+        index = range(known[0], known[-1] + 1, int(np.gcd.reduce(np.diff(known))) or 1)
+        return Draws(range(known.size), self.read(index).rows[:, (known - known[0]) // index.step])
 
     def is_kept(self, index: np.ndarray) -> np.ndarray:
         return (self.selection.kept.start <= index) & (index < self.selection.kept.stop)

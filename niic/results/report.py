@@ -7,11 +7,14 @@ from typing import Any
 
 from niic.results.saved_run import FACTS
 from niic.results.summary import Summary
-from niic.stats.digits import rounded
+from niic.stats.digits import coordinate, interval, quantile, rounded
 
+CONVERGED = "Converged: every check passed. No check can reveal a mode that the sampler never found."
+NOT_CONVERGED = "NOT CONVERGED. Do not rely on these figures yet."
 WIDTH = 100
-MOST_MODES = 8
-MOST_MODE_COLUMNS = 6
+MOST_MODES = 8  # that are printed; the JSON has all
+MOST_MODE_COLUMNS = 5
+MOST_PEAKED = 6  # quantities whose peaks are printed
 
 
 def short(summary: Summary, search: str) -> str:
@@ -19,7 +22,9 @@ def short(summary: Summary, search: str) -> str:
     return _join(
         _heading(summary, "`niic summary` may find a higher ESS."),
         _estimates(summary, {"ess": "ESS"}, ["q16", "q50", "q84"]),
-        _evidence(summary) + _modes(summary),
+        _evidence(summary),
+        _peaks(summary),
+        _modes(summary),
         _rates(summary),
         _notes(summary),
         _verdict(summary) + _wrap(search),
@@ -30,7 +35,10 @@ def full(summary: Summary, search: str) -> str:
     return _join(
         _heading(summary, "The ESS of all the draws may be higher."),
         _estimates(summary, {"ess_bulk": "bulk ESS", "ess_tail": "tail ESS"}, _LEVELS),
-        _evidence(summary) + _best(summary) + _modes(summary),
+        _evidence(summary) + _best(summary),
+        _peaks(summary),
+        _modes(summary),
+        *_mode_tables(summary),
         _rungs(summary),
         _notes(summary),
         _verdict(summary) + _wrap(search),
@@ -149,10 +157,8 @@ def _heading(summary: Summary, about_thinning: str) -> list[str]:
 def _moments(entry: dict[str, Any], levels: Sequence[str], digits: int) -> list[str]:
     if entry.get("fixed"):
         return [rounded(entry["mean"], None), "fixed", *[""] * len(levels)]
-    # Heavy tails inflate the standard deviation, and must not cost the quantiles their figures.
-    spread = entry["sd"] and min(entry["sd"], entry["q84"] - entry["q16"] or math.inf)
     moments = [rounded(entry[key], entry["sd"], digits) for key in ("mean", "sd")]
-    return moments + [rounded(entry[key], spread, digits) for key in levels]
+    return moments + [quantile(entry[key], entry, digits) for key in levels]
 
 
 def _estimates(summary: Summary, sizes: dict[str, str], levels: Sequence[str]) -> list[str]:
@@ -163,10 +169,18 @@ def _estimates(summary: Summary, sizes: dict[str, str], levels: Sequence[str]) -
         checks = [_number(entry[key] and int(entry[key]), ",") for key in sizes]
         checks.append("stuck" if entry["stuck"] else _number(entry["rhat"], ".3f"))
         cells = _moments(entry, levels, figures(entry["ess"]))
-        rows.append([name, *cells, *([""] * len(checks) if entry.get("fixed") else checks)])
+        rows.append(
+            [
+                name + " *" * ("peaks" in entry),
+                *cells,
+                *([""] * len(checks) if entry.get("fixed") else checks),
+            ]
+        )
     lines = table(["", "mean", "sd", *_level_names(levels), *sizes.values(), "R-hat"], rows)
     if summary["derived"]:
         lines.insert(1 + len(summary["parameters"]), "Derived:")
+    if many_peaked(summary):
+        lines.append("* It has several peaks, so these figures describe none of them, and may lie in a gap.")
     return lines
 
 
@@ -178,9 +192,10 @@ def _evidence(summary: Summary) -> list[str]:
 
 
 def _coordinate(summary: Summary, name: str, value: float) -> str:
-    # The spread of all the draws says nothing of how narrow the peak is, so keep at least six figures.
-    spread = min(summary["parameters"][name]["sd"] or math.inf, abs(value) / 1000)
-    return rounded(value, None if summary["parameters"][name].get("fixed") else spread, 3)
+    # The spread of all the draws says nothing of how narrow one mode is.
+    entries = [summary["parameters"][name], *(mode["parameters"][name] for mode in summary.get("modes", ()))]
+    spread = min((entry["sd"] for entry in entries if entry["sd"]), default=None)
+    return rounded(value, None) if entries[0].get("fixed") else coordinate(value, spread)
 
 
 def _best(summary: Summary) -> list[str]:
@@ -195,26 +210,78 @@ def _best(summary: Summary) -> list[str]:
     return _wrap(f"Best point, {height}: {point}", rest="  ")
 
 
+def many_peaked(summary: Summary) -> dict[str, list[dict[str, Any]]]:
+    entries = summary["parameters"] | summary["derived"]
+    return {name: entry["peaks"] for name, entry in entries.items() if "peaks" in entry}
+
+
+def heaviest(peaks: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return sorted(peaks, key=lambda peak: -peak["weight"])[:MOST_MODES]
+
+
+def _weight(part: dict[str, Any]) -> str:
+    return measured({"value": part["weight"], "error": part["error"]})
+
+
+def _rest(parts: list[dict[str, Any]]) -> list[str]:
+    if len(parts) <= MOST_MODES:
+        return []
+    share = 1 - sum(part["weight"] for part in heaviest(parts))
+    return [f"The weight of {len(parts) - MOST_MODES} more is {share:.3f}."]
+
+
+def _peaks(summary: Summary) -> list[str]:
+    found, lines = many_peaked(summary), []
+    # The most widely parted come first, since they are the likeliest cause of the others.
+    for name in sorted(found, key=lambda name: -_parting(found[name]))[:MOST_PEAKED]:
+        rows = [[interval(p["q16"], p["q50"], p["q84"]).text(), _weight(p)] for p in heaviest(found[name])]
+        lines += ["", f"{name} has {len(found[name])} peaks:"]
+        lines += [f"  {line}" for line in table(["median (68%)", "weight"], rows) + _rest(found[name])]
+    if len(found) > MOST_PEAKED:
+        lines.append("`niic summary --json` lists the peaks of the other quantities.")
+    return lines[1:]
+
+
+def _parting(entries: list[dict[str, Any]], weights: list[float] | None = None) -> float:
+    """Return how far apart these distributions lie, in units of their own widths."""
+    weights = weights or [entry["weight"] for entry in entries]
+    centre = sum(weight * entry["q50"] for weight, entry in zip(weights, entries))
+    apart = sum(weight * abs(entry["q50"] - centre) for weight, entry in zip(weights, entries))
+    wide = sum(weight * (entry["q84"] - entry["q16"]) for weight, entry in zip(weights, entries))
+    return apart / wide if wide else math.inf if apart else 0.0
+
+
 def _modes(summary: Summary) -> list[str]:
     modes = summary["modes"]
     if len(modes) < 2:
         return []
     names = [name for name, entry in summary["parameters"].items() if not entry.get("fixed")]
-    shown = names[:MOST_MODE_COLUMNS]
-    rows = [
-        [
-            str(k),
-            measured({"value": mode["weight"], "error": mode["error"]}),
-            _number(mode["log_likelihood"], "z.2f"),
-            *[_coordinate(summary, name, mode["point"][name]) for name in shown],
-        ]
-        for k, mode in enumerate(modes[:MOST_MODES], 1)
-    ]
-    lines = ["", f"{len(modes)} separate modes, each with its best draw:"]
-    lines += table(["mode", "weight", "ln L", *shown], rows)
-    if len(modes) > MOST_MODES or shown != names:
-        lines.append("`niic summary --json` lists them in full.")
-    return lines
+    weights = [mode["weight"] for mode in modes]
+    parting = {name: _parting([mode["parameters"][name] for mode in modes], weights) for name in names}
+    shown = sorted(sorted(names, key=lambda name: -parting[name])[:MOST_MODE_COLUMNS], key=names.index)
+    rows = []
+    for k, mode in enumerate(modes[:MOST_MODES]):
+        medians = [quantile(mode["parameters"][name]["q50"], mode["parameters"][name]) for name in shown]
+        rows.append([str(k), _weight(mode), *medians])
+    which = "their medians" if shown == names else "the medians in which they differ most"
+    lines = [f"{len(modes)} separate modes, with {which}:", *table(["mode", "weight", *shown], rows)]
+    doubt = ["Until the run has converged, a mode may be only a place where a chain lingered."]
+    return lines + _rest(modes) + doubt * (not summary["converged"])
+
+
+def _mode_tables(summary: Summary) -> list[list[str]]:
+    tables = []
+    for k, mode in enumerate(summary["modes"][:MOST_MODES] if len(summary["modes"]) > 1 else ()):
+        entries = mode["parameters"] | mode["derived"]
+        varying = [name for name in entries if not summary["parameters"].get(name, {}).get("fixed")]
+        rows = [[name, *_moments(entries[name], _LEVELS, 2)] for name in varying]
+        tables.append(
+            [
+                f"Mode {k}, of weight {_weight(mode)}:",
+                *table(["", "mean", "sd", *_level_names(_LEVELS)], rows),
+            ]
+        )
+    return tables
 
 
 def _round_trips(summary: Summary) -> list[str]:
@@ -251,5 +318,5 @@ def _notes(summary: Summary) -> list[str]:
 
 def _verdict(summary: Summary) -> list[str]:
     if summary["converged"]:
-        return ["Converged: every check passed. No check can reveal a mode that the sampler never found."]
-    return ["NOT CONVERGED. Do not rely on these figures yet.", *_bullets(summary["reasons"])]
+        return [CONVERGED]
+    return [NOT_CONVERGED, *_bullets(summary["reasons"])]

@@ -7,10 +7,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from niic.results import export, figures, report, saved_run
+import numpy as np
+
+from niic.errors import InputError
+from niic.results import export, figures, report, saved_run, table
+from niic.results.part import part
 from niic.results.posterior import Posterior
 from niic.results.saved_run import Extras, History
-from niic.results.summary import summarise
+from niic.results.summary import Judgement, judge, summarise
 from niic.state import Matrix, Vector
 
 if TYPE_CHECKING:
@@ -37,6 +41,14 @@ class Result(Posterior):
         other.extras = self.extras
         return other
 
+    def mode(self, k: int) -> "Result":
+        """Return the draws in mode `k` of the summary. The modes are counted from 0, the heaviest."""
+        count = self.modes.count if self.selection.kept else 0
+        if not isinstance(k, int | np.integer) or not 0 <= k < count:
+            have = f"The summary has {count}, counted from 0" if count else "The run has saved no draws"
+            raise InputError(f"There is no mode {k!r}. {have}.")
+        return Result(part(self, self.modes.label(self.samples) == k, f"mode {k}", self.reasons))
+
     def __getitem__(self, name: str) -> Vector:
         if name in self.names:
             return self.samples[:, self.names.index(name)]
@@ -46,7 +58,7 @@ class Result(Posterior):
 
     @property
     def converged(self) -> bool:
-        return bool(self._short_summary["converged"])
+        return not self.reasons
 
     @property
     def provisional(self) -> bool:
@@ -56,7 +68,7 @@ class Result(Posterior):
     @property
     def reasons(self) -> list[str]:
         """Why the run is not converged, and what to do."""
-        return list(self._short_summary["reasons"])
+        return list(self._judgement.reasons)
 
     def summary(self) -> dict[str, Any]:
         """Return what `niic summary --json` prints. `print(result)` gives the same as a table."""
@@ -66,7 +78,10 @@ class Result(Posterior):
         return report.full(self._summary, self._search)
 
     def __repr__(self) -> str:
-        return report.short(self._short_summary, self._search)
+        return report.short(summarise(self, self._judgement, self.selection.subset, tau=False), self._search)
+
+    def _repr_html_(self) -> str:
+        return table.html(self.run, self._summary, self._search)
 
     def plot_corner(
         self,
@@ -116,7 +131,7 @@ class Result(Posterior):
         return export.to_arviz(self, self._summary)
 
     def export(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
-        """Write the draws to a .nc, .csv or .npz file."""
+        """Write the draws to a .nc, .csv or .npz file, or the table for a paper to a .tex or .md file."""
         export.write(self, self._summary, Path(path), overwrite)
 
     @property
@@ -124,9 +139,9 @@ class Result(Posterior):
         return (self.run.report.get("search") or {}).get("sentence") or ""
 
     @cached_property
-    def _short_summary(self) -> dict[str, Any]:
-        return summarise(self, self.selection.subset, tau=False)
+    def _judgement(self) -> Judgement:
+        return judge(self)
 
     @cached_property
     def _summary(self) -> dict[str, Any]:
-        return summarise(self, self.studied, tau=True)
+        return summarise(self, self._judgement, self.studied, tau=True)

@@ -58,7 +58,17 @@ class SavedRun:
 
     @property
     def facts(self) -> Facts:
-        return FACTS[self.record["algorithm"]]
+        facts = FACTS[self.record["algorithm"]]
+        # A part of a run's draws, such as one mode, is a single chain from which nothing more is left out.
+        return facts._replace(has_burn_in=False, independent_chains=True) if "part" in self.record else facts
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return self.record.get("labels") or {}
+
+    @property
+    def units(self) -> dict[str, str]:
+        return self.record.get("units") or {}
 
     @property
     def target_ess(self) -> int:

@@ -1,11 +1,11 @@
 """Everything that is said about a run, as a dictionary that is fit for JSON."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from niic.results import verdict
+from niic.results import modes, verdict
 from niic.results.posterior import Posterior
 from niic.results.saved_run import SavedRun
 from niic.results.selection import SUBSET_PER_CHAIN, Draws, Selection, thinned
@@ -13,6 +13,7 @@ from niic.state import Matrix
 from niic.stats.convergence import FEWEST_DRAWS, autocorrelation_time, mixing
 from niic.stats.digits import QUANTILES
 from niic.stats.ensemble import ensemble, trapped_in_ladder
+from niic.stats.estimates import estimates
 from niic.stats.labels import Period, circular_mean, sort_blocks, unwrap
 from niic.storage.reading import ACCEPTED, LOG_POSTERIOR, TextChain
 
@@ -22,19 +23,29 @@ UNKNOWN = dict.fromkeys(["mean", "sd", *QUANTILES, "ess", "ess_bulk", "ess_tail"
 FEWEST_STEPS = 10  # of the chain file's last digit in a standard deviation: quantiles are then good to 0.05
 
 
-def summarise(posterior: Posterior, draws: Draws, tau: bool) -> Summary:
-    """Describe the run from `draws`, some or all of the kept rows; with autocorrelation times if `tau`.
+class Judgement(NamedTuple):
+    reasons: list[str]  # the failed checks
+    parameters: dict[str, dict[str, Any]]  # the figures that were checked
 
-    The verdict rests on the same subset whatever `draws` is, so a run has only one.
-    """
-    run, selection, report = posterior.run, posterior.selection, posterior.run.report
+
+def judge(posterior: Posterior) -> Judgement:
+    """Check the same subset of the draws whatever is to be printed, so that a run has one verdict."""
+    run, selection = posterior.run, posterior.selection
     judged = _parameters(run, selection.subset)
+    if "part" in run.record:
+        return Judgement(run.record["part"]["reasons"], judged)
     # Reading the hot chains takes time, so it is left to runs that pass every other check.
     if not (run.facts.independent_chains or verdict.reasons(run, selection, judged)):
         for i in _trapped_in_ladder(run, selection):
             judged[run.names[i]]["trapped"] = True
-    reasons = verdict.reasons(run, selection, judged)
-    parameters = judged if draws.index == selection.subset.index else _parameters(run, draws)
+    return Judgement(verdict.reasons(run, selection, judged), judged)
+
+
+def summarise(posterior: Posterior, judgement: Judgement, draws: Draws, tau: bool) -> Summary:
+    """Describe the run from `draws`, some or all of the kept rows; with autocorrelation times if `tau`."""
+    run, selection, report = posterior.run, posterior.selection, posterior.run.report
+    reasons, judged = judgement
+    parameters = plain(judged) if draws.index == selection.subset.index else _parameters(run, draws)
     for name, entry in judged.items():
         parameters[name] |= {flag: entry[flag] for flag in ("trapped", "rounded") if flag in entry}
     if tau and draws.count:
@@ -42,7 +53,9 @@ def summarise(posterior: Posterior, draws: Draws, tau: bool) -> Summary:
         for i in run.free:
             time = autocorrelation_time(unwrap(thetas[:, :, i], run.periods[i]))
             parameters[run.names[i]] |= {"tau": time.tau * draws.index.step, "tau_reliable": time.reliable}
-    derived = {name: _describe(series) for name, series in posterior.derived_series().items()}
+    derived = {name: _derived(series) for name, series in posterior.derived_series().items()}
+    for name, peaks in modes.peaks(posterior).items():
+        (parameters | derived)[name]["peaks"] = peaks
     nan_point, search = report.get("nan_point"), report.get("search") or None
     summary = {
         "algorithm": run.record["algorithm"],
@@ -66,7 +79,7 @@ def summarise(posterior: Posterior, draws: Draws, tau: bool) -> Summary:
         "log_evidence": report.get("log_evidence"),
         "search": search and {key: search.get(key) for key in ("level", "smallest_basin", "unseen_mass")},
         "best": _best(run, draws),
-        "modes": [mode | {"point": _named(run, mode["point"])} for mode in report.get("modes") or ()],
+        "modes": modes.describe(posterior),
         "parameters": parameters,
         "derived": derived,
     }
@@ -143,22 +156,16 @@ def _trapped_in_ladder(run: SavedRun, selection: Selection) -> list[int]:
     return [i for i in run.free if trapped(thetas[:, :, i], run.periods[i])]
 
 
+def _derived(series: Matrix) -> dict[str, Any]:
+    finite = series[np.isfinite(series)]
+    if finite.size < series.size:  # the gaps leave no chains to diagnose
+        return UNKNOWN | estimates(finite) | {"undefined": series.size - finite.size}
+    return UNKNOWN | constant(finite[0]) if finite.size and not np.ptp(finite) else _describe(series)
+
+
 def _describe(series: Matrix, period: Period = None) -> dict[str, Any]:
-    if not series.size:
-        return dict(UNKNOWN)
-    if undefined := int(series.size - np.isfinite(series).sum()):
-        return UNKNOWN | {"undefined": undefined}
-    centre = circular_mean(series, period) if period else None
-    series = unwrap(series, period, centre)
-    ordered = np.sort(series, axis=None)
-    scale = (ordered[-1] - ordered[0]) or 1.0  # so that squares neither overflow nor vanish
-    scaled = (ordered - ordered[0]) / scale
-    places = np.array(list(QUANTILES.values())) * (ordered.size - 1)
-    entry = UNKNOWN | {
-        "mean": ordered[0] + scale * scaled.mean() if centre is None else centre,
-        "sd": scale * scaled.std(ddof=1) if ordered.size > 1 else None,
-        **dict(zip(QUANTILES, np.interp(places, np.arange(ordered.size), ordered))),
-    }
+    entry = UNKNOWN | estimates(series.ravel(), period)
+    series = unwrap(series, period, entry["mean"])
     if series.shape[1] >= FEWEST_DRAWS:
         bulk, tail, rhat, stuck = mixing(series)
         entry |= {"ess": min(bulk, tail), "ess_bulk": bulk, "ess_tail": tail, "rhat": rhat, "stuck": stuck}
@@ -199,8 +206,9 @@ def _notes(
         notes.append(f"Exchangeable blocks are sorted so that {' < '.join(firsts)}.")
     if angles := [name for name, entry in parameters.items() if entry.get("periodic")]:
         notes.append(f"Statistics of {verdict.listing(angles)} are circular: taken about the mean direction.")
-    if undefined := [name for name, entry in derived.items() if entry.get("undefined")]:
-        notes.append(f"`derived` gave NaN or infinity for {verdict.listing(undefined)} at some draws.")
+    if undefined := {name: entry["undefined"] for name, entry in derived.items() if entry.get("undefined")}:
+        counts = verdict.listing([f"{name} at {count:,} draws" for name, count in undefined.items()])
+        notes.append(f"`derived` gave NaN or infinity for {counts}. The figures are from the other draws.")
     if not run.facts.independent_chains and set(report.get("ladder") or ()) == {1.0}:
         notes.append("Every chain has β = 1. Without hot chains, a mode far from the start can go unseen.")
     return notes

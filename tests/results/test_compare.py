@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from niic.errors import InputError
+from niic.model.arguments import digest
 from niic.results import report
 from niic.results.compare import compare
 
@@ -42,7 +43,7 @@ def test_the_conclusion_is_no_stronger_than_the_errors_allow(lead, error, words)
     json.dumps(found, allow_nan=False)
 
 
-def test_an_unconverged_run_withholds_every_bayes_factor():
+def test_one_converged_run_has_nothing_to_be_compared_with():
     found = compare({"a": run(0.0), "b": run(-30.0, reasons=["A mode may be missing."])})
     assert not found["reliable"] and found["best"] is None
     assert all(model["probability"] is model["log_bayes_factor"] is None for model in found["models"])
@@ -64,3 +65,19 @@ def test_what_cannot_be_compared_is_refused():
 def test_data_that_differ_only_in_their_trappings_can_be_vouched_for():
     found = compare([run(0.0), run(9.0, hashes={"data": "other"})], same_data=True)
     assert found["best"] == "model 2" and "data differ" in report.comparison(found)
+
+
+def test_converged_runs_are_compared_and_the_other_is_marked():
+    found = compare({"a": run(0.0), "b": run(9.0), "c": run(1.0), "d": run(50.0, reasons=["Too few."])})
+    assert [
+        model["log_bayes_factor"] and model["log_bayes_factor"]["value"] for model in found["models"]
+    ] == [-9, 0, -8, None]
+    assert found["best"] == "b" and not found["reliable"]
+    assert "leaves out d" in found["conclusion"] and "NOT CONVERGED" in report.comparison(found)
+
+
+@pytest.mark.parametrize("nothing", [None, np.empty((0, 0))], ids=["in closures", "no data file"])
+def test_it_says_when_it_saw_no_data(nothing):
+    runs = [run(value, hashes={"data": digest(nothing)}) for value in (0.0, 9.0)]
+    assert not compare(runs)["reliable"] and "saw no data" in report.comparison(compare(runs))
+    assert compare(runs, same_data=True)["reliable"]

@@ -1,11 +1,12 @@
 import csv
 import json
+import resource
 
 import made_up
 import numpy as np
 import pytest
 
-from niic.errors import InputError
+from niic.errors import InputError, MachineError
 from niic.results import extras
 
 NAMES = ["a/R", '=b, "c"', "chain"]
@@ -72,4 +73,16 @@ def test_a_row_of_exchangeable_blocks_matches_its_derived_quantities(tmp_path):
     result.export(tmp_path / "draws.csv")
     rows = np.genfromtxt(tmp_path / "draws.csv", delimiter=",", names=True)
     assert np.array_equal(rows["twice"], 2 * rows["x0"]) and (rows["x0"] < rows["x1"]).all()
-    assert (result["x0"] > result["x1"]).any()
+    assert np.array_equal(result["x0"], rows["x0"])
+
+
+def test_a_netcdf_file_that_does_not_fit_gives_the_cause(result, tmp_path):
+    pytest.importorskip("arviz")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, limits[1]))  # a write then fails as on a full disk
+    try:
+        with pytest.raises(MachineError, match=r"draws\.nc: File too large"):
+            result.export(tmp_path / "draws.nc")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list(tmp_path.iterdir())

@@ -201,12 +201,9 @@ def test_auto_needs_its_own_checks_and_the_summarys(change, words):
     assert words in reasons(result) if words else result.converged
 
 
-def test_auto_shows_its_evidence_modes_and_nans():
+def test_auto_shows_its_evidence_and_nans():
     report = {
         "log_evidence": {"value": -12.3456, "error": 0.012},
-        "modes": [
-            {"weight": w, "error": 0.011, "log_likelihood": -1.0, "point": [w, 0]} for w in (0.75, 0.25)
-        ],
         "nan_calls": 1234,
         "nan_point": [1.5, 2.5],
         "notes": ["Mind the gap."],
@@ -215,7 +212,6 @@ def test_auto_shows_its_evidence_modes_and_nans():
     assert (result.log_evidence, result.log_evidence_error) == (-12.3456, 0.012)
     for words in (
         "ln Z = -12.346 ± 0.012",
-        "0.750 ± 0.011",
         "NaN in 1,234 calls",
         "x0 = 1.5",
         "Mind the gap.",
@@ -247,13 +243,39 @@ def test_derived_quantities_follow_the_burn_in_and_report_nans():
     result = made_up.in_memory(made_up.gaussian())
 
     def derive(thetas):
-        return np.column_stack([thetas.sum(axis=1), np.where(thetas[:, 0] > 0, 1, np.nan)])
+        return np.column_stack([thetas.sum(axis=1), np.where(thetas[:, 0] > 0, thetas[:, 1], np.nan)])
 
     result.extras = extras.compute(derive, ["sum", "root"], None, None, result)
     later = result.discard(700)
     assert np.array_equal(later["sum"], later.samples.sum(axis=1))
     assert later.summary()["derived"]["sum"]["mean"] == pytest.approx(later["sum"].mean())
-    assert later.summary()["derived"]["root"]["mean"] is None and "NaN or infinity for root" in str(later)
+    root, undefined = later.summary()["derived"]["root"], np.isnan(later["root"]).sum()
+    assert root["mean"] == pytest.approx(np.nanmean(later["root"])) and root["undefined"] == undefined
+    assert f"NaN or infinity for root at {undefined} draws" in str(later)
+
+
+def test_a_constant_derived_quantity_is_not_stuck():
+    result = made_up.in_memory(made_up.gaussian())
+    result.extras = extras.compute(lambda thetas: np.full((len(thetas), 1), 2.5), ["c"], None, None, result)
+    assert "stuck" not in str(result) and result.summary()["derived"]["c"]["q50"] == 2.5
+
+
+def test_draws_by_name_agree_with_the_summary_of_exchangeable_blocks():
+    chains = made_up.gaussian()
+    result = made_up.in_memory(chains, exchangeable=[["x0"], ["x1"]])
+    assert result["x0"].mean() == pytest.approx(result.summary()["parameters"]["x0"]["mean"])
+    assert np.array_equal(result.samples, np.sort(chains[0][:, :2]))
+    assert np.array_equal(result.unsorted_samples, chains[0][:, :2])
+
+
+def test_a_best_date_and_a_small_quantile_keep_their_digits():
+    rng = np.random.default_rng(0)
+    thetas = np.column_stack([rng.normal(2457000, 3000, 4000), 10 ** rng.uniform(-5.2, 2, 4000)])
+    report = {"best": {"log_likelihood": 0.0, "point": [2457582.93, 1.0]}}
+    result = made_up.in_memory([made_up.rows(thetas)], report=report)
+    assert "x0 = 2457582.93" in str(result)
+    row = next(line for line in str(result).splitlines() if line.startswith("x1")).split()
+    assert float(row[3]) == pytest.approx(np.quantile(thetas[:, 1], 0.025), rel=0.05)
 
 
 @pytest.mark.parametrize(

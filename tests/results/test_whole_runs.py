@@ -56,7 +56,7 @@ def test_two_planets_are_told_apart(factor):
     assert_near(parameters["P1"], -3.0, 0.2)
     assert_near(parameters["P2"], 3.0, 0.2)
     assert_evidence(result, -2 * math.log(20))
-    assert (result["P1"] < 0).mean() == pytest.approx(1.0 if factor else 0.5, abs=0.05)
+    assert (result.unsorted_samples[:, 0] < 0).mean() == pytest.approx(1.0 if factor else 0.5, abs=0.05)
 
 
 def test_metropolis_chains_trapped_in_two_modes_are_not_converged():

@@ -1,0 +1,56 @@
+"""Some of a run's draws, such as those of one mode, as a run of their own."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from niic.results.posterior import Posterior
+from niic.results.saved_run import Extras, SavedRun
+from niic.stats import modes
+from niic.storage.reading import ArrayChain
+
+
+def part(whole: Posterior, inside: NDArray[np.bool_], title: str, reasons: list[str]) -> SavedRun:
+    """Return the kept draws that are `inside`, flagged as in `samples`, joined into one chain.
+
+    Its evidence is the share of the whole that lies inside. Its verdict, `reasons`, is that of the whole.
+    """
+    run, rows = whole.run, whole.draws.rows
+    inside = inside.reshape(rows.shape[:2])
+    report = run.report | {
+        "best": None,
+        "notes": [f"These are the draws of {title}. The verdict is the run's."],
+    }
+    if whole.log_evidence is not None:
+        weight, error = modes.weight(inside)
+        report["log_evidence"] = {
+            "value": whole.log_evidence + math.log(weight),
+            "error": math.hypot(whole.log_evidence_error or 0.0, error / weight),
+        }
+    record = run.record | {"report": report, "part": {"reasons": reasons}}
+    return replace(run, record=record, chains=[ArrayChain(rows[inside])], extras=_extras(whole, inside))
+
+
+def _extras(whole: Posterior, inside: NDArray[np.bool_]) -> Extras:
+    extras, first = dict(whole.extras), whole.selection.kept.start
+    new_rows = inside.cumsum().reshape(inside.shape) - 1
+
+    def keep(name: str, chains: np.ndarray) -> np.ndarray:
+        """Keep the values of `name` that were stored at draws inside, and return their new rows."""
+        chains, rows = np.broadcast_arrays(chains, extras[f"{name}_rows"])
+        chosen = whole.is_kept(rows)
+        chosen[chosen] = inside[chains[chosen], rows[chosen] - first]
+        extras[name] = extras[name][chosen]
+        return new_rows[chains[chosen], rows[chosen] - first]
+
+    for name in {"derived", "pointwise", "log_likelihood"} & extras.keys():
+        extras[f"{name}_rows"] = keep(name, np.arange(len(inside))[:, None])
+        extras[name] = extras[name][None]
+    if "predict_chains" in extras:
+        extras["predict_rows"] = keep("predict", extras["predict_chains"])
+        extras["predict_chains"] = np.zeros_like(extras["predict_rows"])
+    else:  # format 1 does not say whose curves they are
+        extras.pop("predict", None)
+    return extras
