@@ -1,4 +1,4 @@
-"""What the environment says about where this process runs. Nothing here imports MPI or NumPy."""
+"""What the environment says about where this process runs. Importing this loads neither MPI nor NumPy."""
 
 import contextlib
 import math
@@ -10,35 +10,57 @@ from typing import NamedTuple
 
 class Launcher(NamedTuple):
     name: str
-    variable: str  # the one that gives the number of ranks
-    size: int
-    rank: int
+    variable: str  # the one by which it is known
+    size: int | None  # None where only MPI can tell
+    rank: int | None
     library: str | None  # the major version of the libmpi that speaks to it, if that is known
 
 
-# Under Slurm, mpirun starts its own helpers with srun, so its variables come first.
+OPEN_MPI, MPICH = "40", "12"
+# Each has a name, the variables of its size and rank, and a library. Under Slurm, mpirun starts its own
+# helpers with srun, so its variables come first.
 KNOWN = [
-    ("Open MPI's launcher", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK", "40"),
-    ("An MPICH-style launcher", "PMI_SIZE", "PMI_RANK", "12"),
+    ("Open MPI's launcher", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK", OPEN_MPI),
+    ("An MPICH-style launcher", "PMI_SIZE", "PMI_RANK", MPICH),
+    ("An MPICH-style launcher", None, "PMI_ID", MPICH),
+    ("Cray's launcher", None, "PALS_RANKID", MPICH),
     ("Slurm's srun", "SLURM_STEP_NUM_TASKS", "SLURM_PROCID", None),
+    ("An MPICH-style launcher", None, "PMI_RANK", MPICH),
+    ("A PMIx launcher", None, "PMIX_RANK", None),
 ]
 
 
 def detect() -> Launcher | None:
-    """Return the launcher that started this process as one of several. NIIC_MPI=0 ignores it."""
-    if os.environ.get("NIIC_MPI") == "0":
+    """Return the launcher that may have started this process as one of several.
+
+    NIIC_MPI=0 ignores any launcher, and NIIC_MPI=1 assumes one.
+    """
+    choice = os.environ.get("NIIC_MPI")
+    if choice == "0":
         return None
     for name, size, rank, library in KNOWN:
-        if os.environ.get(size, "").isdecimal():
-            found = Launcher(name, size, int(os.environ[size]), int(os.environ.get(rank, 0)), library)
-            return found if found.size > 1 else None
-    return None
+        if _number(size or rank) is not None:
+            # Open MPI always speaks PMIx. MPICH does only if it was built to, and its wheel was not.
+            library = library or (OPEN_MPI if "PMIX_RANK" in os.environ else None)
+            if (found := Launcher(name, size or rank, _number(size), _number(rank), library)).size != 1:
+                return found
+            break
+    return Launcher("The launcher", "NIIC_MPI", None, None, None) if choice == "1" else None
+
+
+def _number(variable: str | None) -> int | None:
+    text = os.environ.get(variable or "", "")
+    return int(text) if text.isdecimal() else None
 
 
 def rank() -> int:
     """Return this process's number under a launcher, or 0. A script uses it to print or plot only once."""
     launcher = detect()
-    return launcher.rank if launcher else 0
+    if launcher and launcher.rank is None:
+        from niic.parallel import mpi
+
+        return int(mpi.world(launcher).rank)
+    return (launcher and launcher.rank) or 0
 
 
 @contextlib.contextmanager

@@ -1,13 +1,16 @@
 """Joining the ranks of a launcher, and passing messages without hogging a core."""
 
+import contextlib
 import functools
 import os
 import pickle
 import site
+import subprocess
 import sys
+import threading
 import time
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from niic.errors import MachineError
@@ -20,6 +23,8 @@ WINDOW = 1 << 19  # doubles of shared memory for the board; a larger board goes 
 EAGER = 2e-3  # seconds for which a rank with a core to itself polls without sleeping
 LONGEST_SLEEP = 0.005
 ALONE = "To run this process on its own, set NIIC_MPI=0."
+PATIENCE = 3  # seconds for which rank 0 waits for the others before it says so
+WATCH_SECONDS = 1.0  # between two looks at whether a neighbouring rank is alive
 
 
 def _places(version: str | None) -> str:
@@ -28,6 +33,34 @@ def _places(version: str | None) -> str:
     name = ("libmpi.{}.dylib" if sys.platform == "darwin" else "libmpi.so.{}").format(version)
     matching = [*(os.path.join(prefix, name) for prefix in prefixes), name, name.replace("mpi", "mpich")]
     return os.pathsep.join([*matching, *prefixes, ""] if version else [*prefixes, ""])
+
+
+def _started(launcher: Launcher) -> str:
+    what = f"{launcher.size} ranks" if launcher.size else "this process as a rank"
+    return f"{launcher.name} started {what} ({launcher.variable})"
+
+
+@contextlib.contextmanager
+def _saying_if_slow(launcher: Launcher) -> Iterator[None]:
+    """Explain a long wait. That takes another process, since MPI holds the interpreter while it starts."""
+    if launcher.rank:
+        yield
+        return
+    line = f"{_started(launcher)}, and niic is waiting for the others to run it too. {ALONE}"
+    code = f"import select, sys; select.select([0], [], [], {PATIENCE})[0] or sys.exit(sys.argv[1])"
+    with subprocess.Popen([sys.executable, "-IS", "-c", code, line], stdin=subprocess.PIPE) as timer:
+        try:
+            yield
+        finally:
+            timer.kill()
+
+
+def _alive(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError:
+        return False
+    return True
 
 
 def _start(launcher: Launcher) -> Any:
@@ -41,7 +74,7 @@ def _start(launcher: Launcher) -> Any:
             from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
         raise MachineError(
-            f"{launcher.name} started {launcher.size} ranks, but mpi4py finds no MPI library for it. "
+            f"{_started(launcher)}, but mpi4py finds no MPI library for it. "
             f"Load your cluster's MPI module, or install niic[mpi] and use its mpirun. {ALONE}\n{error}"
         ) from None
     if not MPI.Is_initialized():
@@ -57,10 +90,10 @@ class World:
     def __init__(self, launcher: Launcher) -> None:
         self._mpi = mpi = _start(launcher)
         self.rank, self.size = mpi.COMM_WORLD.rank, mpi.COMM_WORLD.size
-        if self.size != launcher.size:
+        if self.size != (launcher.size or self.size) or self.size <= (launcher.rank or 0):
             library = " ".join(mpi.Get_library_version().splitlines()[0].split(",")[0].split()).rstrip("\0")
             raise MachineError(
-                f"{launcher.name} started {launcher.size} ranks ({launcher.variable}), but mpi4py sees "
+                f"{_started(launcher)}, but mpi4py sees "
                 f"{self.size}: its MPI library ({library}) does not match the launcher, so the ranks would "
                 "each run alone. Use that library's mpirun, set MPI4PY_LIBMPI to the path of the launcher's "
                 f"libmpi, or give srun --mpi=pmix or --mpi=pmi2. {ALONE}"
@@ -78,8 +111,28 @@ class World:
             self._window = mpi.Win.Allocate_shared(8 * WINDOW * (self.rank == 0), 8, comm=near)
             self.board = self._window.Shared_query(0)[0]
         mine = allowed_cores()
-        rivals = sum(bool(mine & theirs) for theirs in near.allgather(mine))
-        self.cores = cores() / rivals
+        allowed, pids = zip(*near.allgather((mine, os.getpid())))
+        self.cores = cores() / sum(bool(mine & theirs) for theirs in allowed)
+        # Ranks in containers of their own cannot see each other.
+        self._neighbour = pids[near.rank - 1] if _alive(pids[near.rank - 1]) else os.getpid()
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        """End the job if a rank on this host dies. By default srun lets the others wait for it for ever."""
+        over = threading.Event()
+
+        def watch() -> None:
+            while not over.wait(WATCH_SECONDS):
+                # The second wait lets a launcher act first, or this rank finish as its neighbour has.
+                if not _alive(self._neighbour) and not over.wait(WATCH_SECONDS):
+                    print(f"Error: a rank (process {self._neighbour}) has died.", file=sys.stderr)
+                    self.abort(1)
+
+        threading.Thread(target=watch, name="niic", daemon=True).start()
+        try:
+            yield
+        finally:
+            over.set()
 
     def send(self, message: object, ranks: Iterable[int]) -> None:
         content = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
@@ -144,7 +197,8 @@ class World:
 
 @functools.cache
 def world(launcher: Launcher) -> World:
-    joined = World(launcher)
+    with _saying_if_slow(launcher):
+        joined = World(launcher)
     former = sys.excepthook
 
     def end_all(kind: type[BaseException], error: BaseException, traceback: Any) -> None:

@@ -39,6 +39,11 @@ def run(make_job: Callable[[], "Job"], options: "Options", conclude: Callable[["
 
         return conclude(driver.lead(make_job, options, ranks))
 
+    return together(make_job, lead)
+
+
+def together(make_job: Callable[[], "Job"], lead: Callable[["Leader | None"], T]) -> T:
+    """Call `lead` on the leading process, and return or raise on every rank what it did."""
     launched = launcher.detect()
     if launched is None:
         return lead(None)
@@ -53,15 +58,16 @@ def run(make_job: Callable[[], "Job"], options: "Options", conclude: Callable[["
         model = make_job().load(lambda note: None)
         return ranks.Loaded((model.likelihood, model.factor, model.data), model.error, model)
 
-    if world.rank:
-        value, error = ranks.follow(world, load)
-    else:
-        leader, value, error = ranks.Leader(world), None, None
-        try:
-            value = lead(leader)
-        except BaseException as caught:
-            error = caught
-        leader.end(value, error)
+    with world.watching():
+        if world.rank:
+            value, error = ranks.follow(world, load)
+        else:
+            leader, value, error = ranks.Leader(world), None, None
+            try:
+                value = lead(leader)
+            except BaseException as caught:
+                error = caught
+            leader.end(value, error)
     if error:
         raise shared(error)
     return value

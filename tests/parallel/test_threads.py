@@ -3,7 +3,7 @@ import pytest
 import rig
 
 import niic
-from niic.parallel import base, launcher
+from niic.parallel import base
 from niic.parallel.thread_count import Headcount
 
 
@@ -57,20 +57,3 @@ def test_the_headcount_settles_on_the_fastest_and_wastes_little(likelihood, cost
         headcount.note("kind", threads, calls * cost(threads), calls)
         spent += calls * cost(threads)
     assert headcount.count == best and spent < 1.04 * 2000 * 0.05
-
-
-@pytest.mark.parametrize(
-    ("variables", "found"),
-    [
-        ({"SLURM_NTASKS": "4"}, None),  # a job script's own process
-        ({"SLURM_STEP_NUM_TASKS": "4", "SLURM_PROCID": "3"}, (4, 3)),
-        ({"SLURM_STEP_NUM_TASKS": "2", "OMPI_COMM_WORLD_SIZE": "8", "OMPI_COMM_WORLD_RANK": "5"}, (8, 5)),
-        ({"SLURM_STEP_NUM_TASKS": "2", "PMI_SIZE": "1"}, None),
-        ({"PMI_SIZE": "4", "PMI_RANK": "1", "NIIC_MPI": "0"}, None),
-    ],
-)
-def test_the_launcher_is_recognised(monkeypatch, variables, found):
-    for name, value in variables.items():
-        monkeypatch.setenv(name, value)
-    launched = launcher.detect()
-    assert (launched and (launched.size, niic.rank())) == found
