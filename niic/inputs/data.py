@@ -1,7 +1,7 @@
 """The data table, from a text file as people save it.
 
-The first lines settle the layout: the separator, the decimal mark, and where the header ends. NumPy
-then reads a regular file in one call. Any other is read a line at a time, which also finds what is wrong.
+The first lines settle the layout. NumPy then reads a regular file in one call. Any other is read a line
+at a time, which also finds what is wrong.
 """
 
 import itertools
@@ -9,23 +9,32 @@ import re
 import unicodedata
 import warnings
 from array import array
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 
 from niic.errors import InputError
-from niic.inputs import layout as layouts
-from niic.inputs.files import ENCODING, open_text
-from niic.inputs.layout import Layout
+from niic.inputs import layout
+from niic.inputs.files import NOT_UTF8, open_text
+from niic.inputs.layout import refusal
 from niic.inputs.settings import Settings
 from niic.limits import MAX_DATA_BYTES
 from niic.state import Matrix
 
-Codes = dict[int, dict[str, int]]  # for each column of labels, the number of each label
+SAMPLE_LINES, SAMPLE_LETTERS = 1000, 200_000
+BLOCK_LETTERS = 2**18
 
-_BLOCK = 2**18
+# A # starts a comment at the start of a line, after a number or before a space, so "CCD #1" is a label.
+# What a spreadsheet writes for a failed cell, such as #N/A, #REF! or ####, must not take its row with it.
+_FAILED_CELL = r"\#(?: [^\s,;a-z]+[!?] | \w/\w | NV )(?![^\s,;|]) | \#{3,}(?= [\t,;|] | [ ]+[-+.\d]+(?!\S) )"
+_COMMENT = re.compile(
+    rf"""( "[^"\n]*" | {_FAILED_CELL} )
+       | ( ^[ \t]* | (?<![\w.]) [.\d]* \d (?: [eEdD][-+]?\d+ )? (?: \.?[ \t]+ )? ) (?!{_FAILED_CELL}) \#.*
+       | \#+ (?!\S) .*""",
+    re.VERBOSE | re.MULTILINE,
+)
 _ANSWERS = (("false", "true"), ("no", "yes"))  # labels that mean 0 and 1, whichever comes first
 
 
@@ -43,167 +52,223 @@ def read(settings: Settings) -> Table:
     if not path.exists():
         raise settings.refusal("data_file", f"names no file: there is no {path}. Check the path.")
     with open_text(path, MAX_DATA_BYTES) as file:
-        layout = layouts.find(path, file, settings)
-        codes: Codes = {column: {} for column in layout.labels}
-        values = _read_regular(path, file, layout, codes)
-        if values is None:
-            values = _read_lines(path, file, layout, codes)
-        for column, code in codes.items():
-            _check_labels(path, file, layout, column, code)
-            _recode_answers(values, np.equal(layout.columns, column), code)
-        non_finite = _non_finite(path, file, layout, values)
-    notes = layout.notes + [_coding(path, layout, column, code) for column, code in codes.items()]
+        reader = _Reader(path, file, settings)
+        try:
+            values = reader.read_regular()
+        except ValueError:
+            values = reader.read_lines()
+        notes = reader.notes + [reader.settle_labels(column, values) for column in reader.labels]
+        non_finite = reader.non_finite(values)
     return Table(values, notes + ([non_finite] if non_finite else []), path, non_finite)
 
 
-def _read_regular(path: Path, file: TextIO, layout: Layout, codes: Codes) -> Matrix | None:
-    """Return the table, or None if any row is not as plain as the first."""
-    respell = layout.dialect.decimal_comma or (layout.fortran and not codes)
-    if (respell and codes) or _has_literal_hash(path):
-        return None
-    # Unused columns are read too, as one letter each, because `usecols` would let a ragged row pass.
-    kinds = ["f8" if column in layout.columns else "U1" for column in range(layout.raw_width)]
-    plain = "U1" not in kinds
-    converters: Any = {column: _coder(code) for column, code in codes.items()}
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+class _Labels(dict[str, float]):
+    """The number of each cell of a column of labels. Cells that look the same are one label."""
+
+    def __init__(self) -> None:
+        self.codes: dict[str, int] = {}
+
+    def __missing__(self, cell: str) -> float:
+        label = unicodedata.normalize("NFKC", cell).strip()
+        if not label or "\ufffd" in label or re.match(_FAILED_CELL, label, re.VERBOSE):
+            raise ValueError
+        return self.setdefault(cell, float(self.codes.setdefault(label, len(self.codes))))
+
+
+class _Reader:
+    def __init__(self, path: Path, file: TextIO, settings: Settings) -> None:
+        self.path, self.file, self.settings, self.first_line = path, file, settings, 1
+        lines, letters = {}, 0
+        for number, line in itertools.islice(self._lines(), SAMPLE_LINES):
+            lines[number], letters = line, letters + len(line)
+            if letters > SAMPLE_LETTERS and len(lines) >= 50:
+                break
+        if not lines:
+            raise InputError(f"{path} has no rows of numbers. Check the file.")
+        n_columns = None if settings.data_columns else settings.ndim_data
+        self.dialect = dialect = layout.find_dialect(path, lines, settings.delimiter, n_columns)
+        rows = [(number, cells) for number, line in lines.items() if (cells := dialect.split(line))]
+        start, (self.model_line, model) = layout.find_start(path, rows, dialect)
+        above, body = rows[:start], [cells for _, cells in rows[start:]]
+        self.first_line, self.sample = rows[start][0], "\n".join(lines[number] for number, _ in rows[start:])
+        self.header = self._header(above, len(model))
+        self.width = max(len(model), len(self.header))  # a last column may be empty in most rows
+        self.columns = self._columns()
+        texts = {i: {cells[i] for cells in body if i < len(cells)} for i in self.columns}
+        self.labels = {i: _Labels() for i, cells in texts.items() if self._holds_labels(cells)}
+
+        skipped = "; ".join(f"line {number}, {lines[number].strip()!r:.50}" for number, _ in above[-3:])
+        what = f"{start} lines above the data, ending with" if start > 3 else "what stands above the data:"
+        self.notes = [f"{path}: skipped {what} {skipped}."] * bool(above)
+        self.notes += [f"{path}: read with decimal commas."] * dialect.decimal_comma
+
+    def read_regular(self) -> Matrix:
+        """Return the table, or raise ValueError if any row is not as plain as the first."""
+        (separator, comma), blocks = self.dialect, self._blocks()
+        if not self.labels and (comma or re.search(r"[\d.][dD][-+\d]", self.sample)):
+            # A point among decimal commas is spoilt, so that it is found.
+            letters = str.maketrans("dD,.", "ee.?") if comma else str.maketrans("dD", "ee")
+            blocks = (block.translate(letters) for block in blocks)
+        elif comma:
+            raise ValueError
+        # Unused columns are read too, as one letter each, because `usecols` would let a ragged row pass.
+        trailing = bool(separator) and self.sample.endswith(str(separator))
+        kinds = [(str(i), "f8" if i in self.columns else "U1") for i in range(self.width + trailing)]
+        converters: Any = {i: labels.__getitem__ for i, labels in self.labels.items()}
+        with warnings.catch_warnings(action="ignore"):  # that there are blank lines
             rows = np.loadtxt(
-                itertools.chain.from_iterable(_respelled(file, layout)) if respell else path,
-                dtype=float if plain else [(str(column), kind) for column, kind in enumerate(kinds)],
-                delimiter=layout.dialect.separator,
-                skiprows=layout.first_line - 1,
-                converters=converters or None,
-                encoding=ENCODING,
-                quotechar='"' if layout.quoted else None,
-                ndmin=2 if plain else 1,
+                itertools.chain.from_iterable(block.split("\n") for block in blocks),
+                kinds,
+                comments=None,
+                delimiter=separator,
+                converters=converters,
+                ndmin=1,
+                quotechar='"' if '"' in self.sample else None,
             )
-    except (ValueError, OSError):
-        rows = None
-    spare = range(layout.width, layout.raw_width)
-    if (
-        rows is None
-        or (plain and rows.shape[1] != layout.width)
-        or any((rows[str(i)] != "").any() for i in spare)
-    ):
-        for code in codes.values():
-            code.clear()
-        return None
-    if plain:
-        return rows if layout.columns == list(range(len(kinds))) else rows.take(layout.columns, axis=1)
-    return np.column_stack([rows[str(column)] for column in layout.columns])
+        if trailing and (rows[str(self.width)] != "").any():
+            raise ValueError
+        if self.columns == list(range(len(kinds))):
+            return rows.view(float).reshape(len(rows), -1)
+        return np.column_stack([rows[str(i)] for i in self.columns])
 
+    def read_lines(self) -> Matrix:
+        self.labels = {i: _Labels() for i in self.labels}
+        readers = {i: labels.__getitem__ for i, labels in self.labels.items()}
+        flat, least = array("d"), 0 if self.dialect.separator and self.header else self.width
+        for line, cells in self._rows():
+            if not least <= len(cells) <= self.width:
+                found = f"this row has {len(cells)} value{'s' * (len(cells) > 1)}"
+                usual = f"the table has {self.width} columns (as on line {self.model_line})"
+                remedy = "Mend the row, write nan for an empty cell, or put # before the line."
+                raise refusal(self.path, line, f"{found}, but {usual}. {remedy}")
+            try:
+                for column in self.columns:
+                    flat.append(readers.get(column, self.dialect.number)(cells[column]))
+            except (ValueError, IndexError):
+                raise refusal(self.path, line, self._fault(cells, column)) from None
+        return np.frombuffer(flat).reshape(-1, len(self.columns)).copy()
 
-def _has_literal_hash(path: Path) -> bool:
-    with path.open("rb") as file:
-        while block := file.read(_BLOCK) + file.readline(_BLOCK):
-            if b"#" in block and re.search(layouts.LITERAL_HASH.encode(), block):
-                return True
-    return False
+    def settle_labels(self, column: int, values: Matrix) -> str:
+        """Refuse what would be one label too many, recode true and false, and return a note of the coding."""
+        codes, seen = self.labels[column].codes, dict[str, str]()
+        for label, code in codes.items():
+            # Bands such as r and R stay apart.
+            twin = seen.setdefault(label.casefold().rstrip(".") if len(label) > 2 else label, label)
+            twin = bare if (bare := label.split(" #")[0]) != label and bare in codes else twin
+            if twin != label or self.dialect.is_number(label):
+                line = self._line_of(int(np.argmax(values[:, self.columns.index(column)] == code)))
+                doubt = f"is nearly the label {twin!r:.40}" if twin != label else "is a number among labels"
+                remedy = "Spell each label in one way, and different labels clearly apart."
+                raise refusal(self.path, line, f"{label!r:.40} in {self._name(column)} {doubt}. {remedy}")
+        for pair in _ANSWERS:
+            if all(label.casefold() in pair for label in codes):
+                codes = {label: pair.index(label.casefold()) for label in codes}
+                places = np.equal(self.columns, column)
+                values[:, places] = np.take(list(codes.values()), values[:, places].astype(int))
+        shown = ", ".join(f"{label!r:.40} = {code}" for label, code in itertools.islice(codes.items(), 50))
+        more = f", and so on to {len(codes) - 1}" * (len(codes) > 50)
+        return f"{self.path}: the labels in {self._name(column)} are coded as {shown}{more}."
 
+    def non_finite(self, values: Matrix) -> str | None:
+        finite = np.isfinite(values)
+        if finite.all():
+            return None
+        row, place = divmod(int(finite.argmin()), values.shape[1])
+        others = finite.size - np.count_nonzero(finite) - 1
+        more = f", and {others:,} more value{'s are' if others > 1 else ' is'} not finite" if others else ""
+        found = f"{self._name(self.columns[place])} is {values[row, place]}{more}"
+        return f"{self.path}, line {self._line_of(row)}: {found}. The model receives it as it is."
 
-def _respelled(file: TextIO, layout: Layout) -> Iterator[list[str]]:
-    """Yield lists of lines with the numbers as NumPy reads them. A point among decimal commas is spoilt."""
-    letters = str.maketrans("dD,.", "ee.?") if layout.dialect.decimal_comma else str.maketrans("dD", "ee")
-    file.seek(0)
-    while block := file.read(_BLOCK) + file.readline():
-        yield block.translate(letters).removesuffix("\n").split("\n")
+    def _blocks(self) -> Iterator[str]:
+        """Yield the text from `first_line` on, many whole lines at a time, with the comments blanked."""
+        self.file.seek(0)
+        for _ in range(self.first_line - 1):
+            self.file.readline()
+        while block := self.file.read(BLOCK_LETTERS) + self.file.readline():
+            if "#" in block:
+                block = "\n".join(_COMMENT.sub(r"\1\2", s) if "#" in s else s for s in block.split("\n"))
+            yield block.removesuffix("\n")
 
+    def _lines(self) -> Iterator[tuple[int, str]]:
+        lines = (line.strip("\x1a\ufeff") for block in self._blocks() for line in block.split("\n"))
+        return (each for each in enumerate(lines, self.first_line) if each[1].strip())
 
-def _label(cell: str) -> str:
-    return unicodedata.normalize("NFKC", cell).strip()
+    def _rows(self) -> Iterator[layout.Row]:
+        return ((number, cells) for number, line in self._lines() if (cells := self.dialect.split(line)))
 
+    def _line_of(self, row: int) -> int:
+        return next(itertools.islice(self._rows(), row, None))[0]
 
-def _coder(code: dict[str, int]) -> Callable[[str], float]:
-    class Seen(dict[str, float]):
-        def __missing__(self, cell: str) -> float:
-            if not _label(cell):
-                raise ValueError
-            return self.setdefault(cell, float(code.setdefault(_label(cell), len(code))))
+    def _header(self, above: list[layout.Row], width: int) -> list[str]:
+        """Return the columns' names, from a row above the data or else a comment there, if there are any."""
+        self.file.seek(0)
+        head = [line.strip() for line in itertools.islice(self.file, self.first_line - 1)]
+        # R quotes the names, and leaves out that of the first column.
+        rows = [[""] * (head[n - 1][0] == '"' and len(row) == width - 1 > 1) + row for n, row in above]
+        comments = [self.dialect.split(line[1:]) for line in head if line.startswith("#")]
+        fitting = [row for row in [*comments, *rows] if len(row) == width]
+        fitting += [row for row in rows[-1:] if self.dialect.separator and len(row) > width]
+        asked = {pick.casefold() for pick in self.settings.data_columns or () if isinstance(pick, str)}
 
-    return Seen().__getitem__
+        def merit(row: list[str]) -> tuple[bool, bool, int]:
+            # A title or a row of units may be as wide as the table, but looks less like names.
+            names = sum(bool(re.fullmatch(r"[^\W\d][^/]*", cell)) for cell in row)
+            return asked <= set(map(str.casefold, row)), row in rows, names
 
+        return max(reversed(fitting), key=merit, default=[])
 
-def _check_labels(path: Path, file: TextIO, layout: Layout, column: int, code: dict[str, int]) -> None:
-    """Refuse what would silently become one instrument too many. Bands such as r and R stay apart."""
-    seen: dict[str, str] = {}
-    for label in code:
-        first = seen.setdefault(label.casefold().rstrip(".") if len(label) > 2 else label, label)
-        if first != label or layout.dialect.is_number(label):
-            lines = _lines(file, layout)
-            number = next(n for n, line in lines if _label(layout.dialect.split(line)[column]) == label)
-            doubt = f"is nearly the label {first!r:.40}" if first != label else "is a number among labels"
+    def _columns(self) -> list[int]:
+        s = self.settings
+        if self.header[:1] == [""] and not s.data_columns and s.ndim_data != self.width:
             raise InputError(
-                f"{path}, line {number}: {label!r:.40} in {layout.name(column)} {doubt}. "
-                "Spell each label in one way, and different labels clearly apart."
+                f"{self.path}: column 0 has no name in the header, like the row numbers that pandas and R "
+                "add. Choose the columns with Data_columns, or give it a name."
             )
+        picks = s.data_columns or range(self.width)
+        joined = " ".join(map(str, picks))  # a single name may have spaces in it
+        columns = [
+            self._column(pick) for pick in ([joined] if picks[1:] and joined in self.header else picks)
+        ]
+        if s.ndim_data not in (None, len(columns)):
+            source = "Data_columns picks" if s.data_columns else f"{self.path} has"
+            found = f"but {source} {len(columns)} column{'s' * (len(columns) > 1)}."
+            raise s.refusal("ndim_data", f"{found} Correct ndim_data, or choose columns with Data_columns.")
+        return columns
 
+    def _holds_labels(self, cells: set[str]) -> bool:
+        """Say whether a column is all names. One that mixes text and numbers holds numbers, with faults."""
+        cells = {cell for cell in cells if cell and cell.lower() not in layout.MISSING}
+        numberlike = sum(map(self.dialect.is_numberlike, cells))
+        return 2 * numberlike < len(cells) and not any(map(self.dialect.is_number, cells))
 
-def _recode_answers(values: Matrix, places: np.ndarray, code: dict[str, int]) -> None:
-    for pair in _ANSWERS:
-        if all(label.casefold() in pair for label in code):
-            code |= {label: pair.index(label.casefold()) for label in code}
-            values[:, places] = np.take(list(code.values()), values[:, places].astype(int))
+    def _column(self, pick: int | str) -> int:
+        if isinstance(pick, int):
+            found = [pick] * (pick < self.width)
+            problem = f"asks for column {pick}, but {self.path} has 0 to {self.width - 1}."
+        else:
+            found = [i for i, name in enumerate(self.header) if name == pick]
+            found = found or [i for i, name in enumerate(self.header) if name.casefold() == pick.casefold()]
+            names = str(self.header)[1:-1] or f"there is no header of {self.width} names"
+            problem = (
+                f"names {pick!r}, which is {'more than once' if found else 'nowhere'} in the header of "
+                f"{self.path}: {names:.300}. Use a name that is there once, or the column's number, from 0."
+            )
+        if len(found) != 1:
+            raise self.settings.refusal("data_columns", problem)
+        return found[0]
 
+    def _name(self, column: int) -> str:
+        name = "".join(self.header[column : column + 1])
+        return f"column {column}" + f" ({name!r:.40})" * bool(name)
 
-def _lines(file: TextIO, layout: Layout) -> Iterator[tuple[int, str]]:
-    nothing = f' \t\xa0"{layout.dialect.separator or ""}'
-    return (each for each in layouts.content(file, layout.first_line) if each[1].strip(nothing))
-
-
-def _read_lines(path: Path, file: TextIO, layout: Layout, codes: Codes) -> Matrix:
-    readers = [(i, _coder(codes[i]) if i in codes else layout.dialect.number) for i in layout.columns]
-    flat = array("d")
-    for number, line in _lines(file, layout):
-        cells = layout.dialect.split(line)
-        try:
-            if len(cells) != layout.width and (len(cells) > layout.width or layout.dialect.separator is None):
-                raise ValueError
-            flat.extend([convert(cells[column]) for column, convert in readers])
-        except (ValueError, IndexError):
-            raise _bad_row(path, number, cells, layout) from None
-    return np.frombuffer(flat).reshape(-1, len(layout.columns)).copy()
-
-
-def _bad_row(path: Path, number: int, cells: list[str], layout: Layout) -> InputError:
-    place = f"{path}, line {number}"
-    if cells == layout.header:
-        return InputError(f"{place}: the header comes again, as if two files were joined. Remove this line.")
-    if len(cells) < layout.width and layout.dialect.separator and layout.header:
-        cells = cells + [""] * (layout.width - len(cells))
-    if len(cells) != layout.width:
-        return InputError(
-            f"{place}: this row has {len(cells)} value{'s' * (len(cells) > 1)}, but the table has "
-            f"{layout.width} columns (as on line {layout.model_line}). Mend the row, write nan for an empty "
-            "cell, or put # before the line."
+    def _fault(self, cells: list[str], column: int) -> str:
+        cell, mark = "".join(cells[column : column + 1]), "comma" if self.dialect.decimal_comma else "point"
+        if cells == self.header:
+            return "the header comes again, as if two files were joined. Remove this line."
+        if "\ufffd" in cell:
+            return f"{self._name(column)} holds {cell!r:.40}, {NOT_UTF8}"
+        found = f"holds {cell!r:.40}, which is not a number (the decimal mark here is a {mark})"
+        return (
+            f"{self._name(column)} {found if cell else 'is empty'}. Mend it, write nan for a missing value, "
+            "put # before the line, or leave the column out with Data_columns."
         )
-    for column in layout.columns:
-        cell, name = cells[column], layout.name(column)
-        if not cell:
-            return InputError(
-                f"{place}: {name} is empty. Fill it in, write nan, or leave the column out with Data_columns."
-            )
-        if column not in layout.labels and not layout.dialect.is_number(cell):
-            return InputError(
-                f"{place}: {name} holds {cell!r:.40}, which is not a number{layout.dialect.hint(cell)}. "
-                "Mend it, put # before the line, or leave the column out with Data_columns."
-            )
-    raise AssertionError("the row is sound")
-
-
-def _non_finite(path: Path, file: TextIO, layout: Layout, values: Matrix) -> str | None:
-    finite = np.isfinite(values)
-    if finite.all():
-        return None
-    row, place = divmod(int(finite.argmin()), values.shape[1])
-    number, _ = next(itertools.islice(_lines(file, layout), row, None))
-    others = finite.size - np.count_nonzero(finite) - 1
-    more = f", and {others:,} more value{'s are' if others > 1 else ' is'} not finite" if others else ""
-    name = layout.name(layout.columns[place])
-    return f"{path}, line {number}: {name} is {values[row, place]}{more}. The model receives it as it is."
-
-
-def _coding(path: Path, layout: Layout, column: int, code: dict[str, int]) -> str:
-    shown = ", ".join(f"{label!r:.40} = {index}" for label, index in itertools.islice(code.items(), 50))
-    more = f", and so on to {len(code) - 1}" if len(code) > 50 else ""
-    return f"{path}: the labels in {layout.name(column)} are coded as {shown}{more}."

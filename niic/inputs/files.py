@@ -6,8 +6,8 @@ from typing import TextIO
 
 from niic.errors import InputError
 
-# A stray byte of another encoding does no harm in a comment, and is refused where a number belongs.
-ENCODING, ERRORS = "utf-8-sig", "replace"
+# A stray byte of another encoding does no harm in a comment, so it is refused only where it matters.
+NOT_UTF8 = "with a letter that is not in the encoding UTF-8. Save the file as UTF-8."
 
 
 def open_text(path: Path, limit: int) -> TextIO:
@@ -19,13 +19,13 @@ def open_text(path: Path, limit: int) -> TextIO:
             raise InputError(f"{path} is {kind}. Give the path of a text file.")
         if status.st_size > limit:
             raise InputError(f"{path} holds {status.st_size:,} bytes; the limit for this file is {limit:,}.")
-        file = path.open(encoding=ENCODING, errors=ERRORS)
+        file = path.open(encoding="utf-8-sig", errors="replace")
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
-    if "\0" in file.read(4096):
+    head = file.read(4096)
+    if (fits := head.startswith("SIMPLE  =")) or "\0" in head:
         file.close()
-        raise InputError(
-            f"{path} holds NUL bytes, as a binary file or text in UTF-16 does. Save it as UTF-8 text."
-        )
+        kind = "is a FITS file" if fits else "holds NUL bytes, as a binary file or text in UTF-16 does"
+        raise InputError(f"{path} {kind}. Save it as UTF-8 text.")
     file.seek(0)
     return file

@@ -1,214 +1,148 @@
-"""How a data file is laid out, judged from its first lines."""
+"""How a data file is laid out, judged from its first lines. What could be read in two ways is refused."""
 
+import csv
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import NamedTuple
 
 from niic.errors import InputError
-from niic.inputs.dialect import MISSING, Dialect, find_dialect
-from niic.inputs.settings import Settings
-
-SAMPLE_LINES, SAMPLE_LETTERS = 1000, 200_000
-
-# A # that starts no comment: a spreadsheet's error, whose row must not vanish, or part of a name.
-LITERAL_HASH = r"#(?:N/A|NV\b|(?:DIV/0|VALUE|VALEUR|WERT|REF|NUM|NULL|SPILL)!|NAME\?|(?<=[A-Za-z_]#)\w)"
-_COMMENT = re.compile(rf'("[^"]*")|(?!{LITERAL_HASH})#.*')
-_STARTS_AS_NUMBER = re.compile(r"[-+−<>~$£€(]?[.,]?\d")
-_SEPARATORS = {None: "white space", "\t": "tabs", ",": "commas", ";": "semicolons"}
+from niic.inputs.values import plain_digits
 
 Row = tuple[int, list[str]]  # a line's number and its cells
 
-
-class Layout(NamedTuple):
-    dialect: Dialect
-    header: list[str] | None
-    first_line: int  # of the data
-    model_line: int  # a line that has the table's width
-    width: int
-    raw_width: int  # with the empty cells after a trailing separator
-    quoted: bool
-    fortran: bool  # some exponents are written with D
-    columns: list[int]  # those to load
-    labels: list[int]  # those among them that hold text
-    notes: list[str]
-
-    def name(self, column: int) -> str:
-        named = self.header and column < len(self.header) and self.header[column]
-        return f"column {column}" + (f" ({named!r:.40})" if named else "")
+MISSING = {"na", "n/a", "null", "none", "-", "--", "?", "\\nodata", "..."}
+# Slips, dates and quantities such as 1.O5, 2024-01-05 and <5%, but not names such as y1 and 2MASS.
+_NUMBERLIKE = re.compile(r"(?!\d+ ?[^\W\d]{3,}+(?! \d))(\W?[.,]?\d|\w\.\d)")
+_PAIRS = re.compile(r"(\s*[-+]?\d++,\d++,?)+\s*")  # whole numbers, or numbers with decimal commas
 
 
-def content(file: TextIO, first_line: int = 1) -> Iterator[tuple[int, str]]:
-    """Yield the number and the text of each line that holds more than a comment."""
-    file.seek(0)
-    for number, line in itertools.islice(enumerate(file, 1), first_line - 1, None):
-        if "#" in line:
-            line = _COMMENT.sub(r"\1", line)
-        line = line.rstrip("\n\x1a").lstrip("\ufeff")
-        if line and not line.isspace():
-            yield number, line
+class Dialect(NamedTuple):
+    separator: str | None  # None is any white space
+    decimal_comma: bool = False
+
+    def split(self, line: str) -> list[str]:
+        """Return the cells of a line, less the empty ones at its end."""
+        if '"' not in line:
+            cells = line.split(self.separator)
+        elif self.separator is None:
+            cells = [cell.strip('"') for cell in re.findall(r'"[^"]*"|\S+', line)]
+        else:
+            try:
+                cells = next(csv.reader([line], delimiter=self.separator, skipinitialspace=True))
+            except csv.Error:
+                cells = [line]
+        cells = [cell.strip() for cell in cells]
+        while cells and not cells[-1]:
+            cells.pop()
+        return cells
+
+    def number(self, cell: str) -> float:
+        # float() would read 2020_01 as 202001.
+        if "_" in cell or (self.decimal_comma and ("." in cell or cell.endswith(","))):
+            raise ValueError
+        text = cell.replace(",", ".") if self.decimal_comma else cell
+        try:
+            return float(text)
+        except ValueError:
+            return float(plain_digits(text))
+
+    def is_number(self, cell: str) -> bool:
+        try:
+            self.number(cell)
+        except ValueError:
+            return False
+        return True
+
+    def is_numberlike(self, cell: str) -> bool:
+        return self.is_number(cell) or bool(_NUMBERLIKE.match(cell))
 
 
-def find(path: Path, file: TextIO, settings: Settings) -> Layout:
-    lines = _sample(file)
-    dialect = find_dialect(path, lines, settings)
-    rows = [(number, cells) for number, line in lines.items() if (cells := dialect.split(line))]
-    start, model = _first_row(path, rows, dialect)
-    body = rows[start:]
-    header = _header(file, rows[:start], body[0][0], len(model[1]), dialect, settings)
-    width = len(model[1])
-    if dialect.separator is not None:  # a last column may be empty in most rows
-        width = max(width, len(header or ()))
-    columns = _columns(path, settings, header, width)
-    notes = []
-    if start:
-        skipped = "; ".join(
-            f"line {number}, {lines[number].strip()!r:.50}" for number, _ in rows[:start][-3:]
-        )
-        count = f"{start} lines above the data, ending with " if start > 3 else "what stands above the data: "
-        notes.append(f"{path}: skipped {count}{skipped}.")
-    if dialect.decimal_comma:
-        notes.append(
-            f"{path}: read with {_SEPARATORS.get(dialect.separator)} between columns and decimal commas."
-        )
-    labels = [column for column in dict.fromkeys(columns) if _holds_labels(body, column, dialect)]
-    raw_width = max(width, len(dialect.raw_split(lines[body[0][0]])))
-    quoted = any('"' in lines[number] for number, _ in body)
-    fortran = any(re.search(r"[\d.][dD][-+\d]", lines[number]) for number, _ in body[:50])
-    return Layout(
-        dialect, header, body[0][0], model[0], width, raw_width, quoted, fortran, columns, labels, notes
-    )
+def refusal(path: Path, line: int, text: str) -> InputError:
+    return InputError(f"{path}, line {line}: {text}")
 
 
-def _sample(file: TextIO) -> dict[int, str]:
-    lines: dict[int, str] = {}
-    size = 0
-    for number, line in content(file):
-        lines[number] = line
-        size += len(line)
-        if len(lines) >= SAMPLE_LINES or (size > SAMPLE_LETTERS and len(lines) >= 50):
-            break
-    return lines
+def find_dialect(path: Path, lines: dict[int, str], stated: str, n_columns: int | None) -> Dialect:
+    """Return the dialect that reads the most digits as numbers, given what the user says of the file."""
+    text, later = "\n".join(lines.values()), list(lines.values())[len(lines) // 2 :]
+    marks = [mark for mark in dict.fromkeys([stated, *";,|\t"]) if mark != "blank" and mark in text]
+    # On a tie the first wins. White space comes last, since it cannot show an empty cell.
+    order = [None, *marks] if _tabs_align(later) else [*marks, None]
+    commas = [False, True] if re.search(r"\d,\d", text) else [False]
+    options = [Dialect(mark, comma) for mark in order for comma in commas if not (comma and mark == ",")]
+    best = max(options, key=lambda dialect: _digits(dialect, lines)) if options[1:] else options[0]
+
+    if best.separator == "," and all(map(_PAIRS.fullmatch, later)):
+        width, heads = len(best.split(later[-1])), [*itertools.filterfalse(_PAIRS.fullmatch, lines.values())]
+        if (n_columns, width) == (1, 2):
+            return Dialect(None, True)
+        named = heads and "," in heads[-1] and len(best.split(heads[-1]))
+        if (named or n_columns or width * (stated == ",")) != width:
+            doubt = f"{later[-1]!r:.40} could be {width} columns, or half as many with decimal commas."
+            remedy = (
+                f"Give it a header of {width} names or set 'Delimiter: ,', or write decimals with a point."
+            )
+            raise refusal(path, max(lines), f"{doubt} {remedy}")
+    if best.decimal_comma and best.separator != ";":
+        found = {cell: n for n in reversed(lines) for cell in re.findall(r"[\d.]+,\d+", lines[n])}
+        if all(re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell) for cell in found):
+            cell = min(found, key=found.__getitem__)
+            doubt = f"{cell!r} has a comma that could mark decimals or thousands."
+            raise refusal(path, found[cell], f"{doubt} Write decimals with a point, and do not group digits.")
+    return best
 
 
-def _first_row(path: Path, rows: list[Row], dialect: Dialect) -> tuple[int, Row]:
-    """Return the index of the first row of data, and a row of the usual kind.
+def _digits(dialect: Dialect, lines: dict[int, str]) -> int:
+    """Count the digits that are read as numbers, in the rows of the width that has the most."""
+    by_width: Counter[int] = Counter()
+    for line in lines.values():
+        cells = dialect.split(line)
+        width = len(cells) if dialect.separator is None or '"' in line else line.count(dialect.separator)
+        by_width[width] += sum(map(str.isdigit, "".join(filter(dialect.is_number, cells))))
+    return max(by_width.values())
+
+
+def _tabs_align(lines: list[str]) -> bool:
+    """Say whether tabs only line the columns up, so that they vary in number or leave a column empty."""
+    rows = [line.split("\t") for line in lines]
+    filled = [any(map(str.strip, cells)) for cells in zip(*rows)]
+    return len(set(map(len, rows))) > 1 or filled != sorted(filled, reverse=True)
+
+
+def find_start(path: Path, rows: list[Row], dialect: Dialect) -> tuple[int, Row]:
+    """Return how many rows stand above the data, and a row of the usual kind.
 
     A line is skipped only if it cannot be a damaged row, which must be refused instead.
     """
-    marks = [tuple(map(dialect.is_number, cells)) for _, cells in rows]
-    kinds = Counter(mark for mark in marks[len(marks) // 2 :] if any(mark))
-    kinds = kinds or Counter(mark for mark in marks if any(mark))
-    if not kinds:
+    kinds = [tuple(map(dialect.is_number, cells)) for _, cells in rows]
+    counts = Counter(filter(any, kinds[len(kinds) // 2 :])) or Counter(filter(any, kinds))
+    if not counts:
         where = f" Line {rows[-1][0]} reads {' '.join(rows[-1][1])!r:.60}." if rows else ""
         raise InputError(f"{path} has no rows of numbers.{where} Check the file, and the key Delimiter.")
-    # Among equally common kinds, prefer one that is all numbers, and then the earliest.
-    tally = Counter(marks)
-    usual = max(kinds, key=lambda mark: (tally[mark], all(mark), -marks.index(mark)))
-    model = marks.index(usual)
-    for index, (_, cells) in enumerate(rows[:model]):
-        titled = len(cells) == len(usual) and _has_header_below(rows[index + 1 : model], len(usual), dialect)
-        if not titled and not _is_index_header(cells, len(usual)) and _is_damaged_row(cells, usual, dialect):
-            return index, rows[model]
-    return model, rows[model]
+    usual = max(counts, key=lambda kind: (kinds.count(kind), all(kind), -kinds.index(kind)))
+    start = model = kinds.index(usual)
+    for index in reversed(range(model)):
+        if _could_be_a_row(rows[index][1], usual, dialect):
+            start = index
+        elif len(kinds[index]) == len(usual) and not any(kinds[index]):
+            break  # a header, so what stands above it is a title
+    (line, first), counting = rows[start], list(map(str, range(len(usual))))
+    if first == ["", *counting[:-1]] and len(usual) > 2:
+        return start + 1, rows[model]  # as pandas heads an index and columns without names
+    columns = zip(*(cells for _, cells in rows[start + 1 :]))
+    if first == counting and any(all(re.search(r"[.,]\d", cell) for cell in column) for column in columns):
+        doubt = f"{' '.join(first)!r:.40} could be a row, or a header in which pandas numbered the columns."
+        raise refusal(path, line, f"{doubt} Put # before a header, or write a row's numbers with decimals.")
+    return start, rows[model]
 
 
-def _is_damaged_row(cells: list[str], usual: tuple[bool, ...], dialect: Dialect) -> bool:
-    """Tell a faulty row from a header or a title. `usual` says which cells of a sound row are numbers."""
-    numberlike = [dialect.is_number(cell) or _is_mangled_number(cell) for cell in cells]
-    in_place = [found for found, wanted in zip(numberlike, usual) if wanted]
+def _could_be_a_row(cells: list[str], usual: tuple[bool, ...], dialect: Dialect) -> bool:
+    """`usual` says which cells of a sound row are numbers."""
+    numbers = [dialect.is_numberlike(cell) for cell in cells]
+    in_place = [found for found, wanted in zip(numbers, usual) if wanted]
     if len(cells) == len(usual):
-        gaps = [cell.lower() in MISSING and cell[0] != "-" for cell, wanted in zip(cells, usual) if wanted]
+        gaps = (cell.lower() in MISSING and cell[0] != "-" for cell, wanted in zip(cells, usual) if wanted)
         return any(in_place) or all(gaps)
-    extra_words = sum(bool(cell) and not found for cell, found in zip(cells, numberlike)) - usual.count(False)
-    if extra_words == 1 and sum(numberlike) >= sum(usual):  # a whole row and a remark
-        return sum(usual) > 1 or all(in_place)
-    return extra_words <= 0 and any(numberlike)
-
-
-def _is_mangled_number(cell: str) -> bool:
-    """Tell 1.O5 and l.05, which are slips, from names such as x1 and 2MASS."""
-    digits, letters = sum(map(str.isdigit, cell)), sum(map(str.isalpha, cell))
-    if _STARTS_AS_NUMBER.match(cell):
-        return digits >= letters
-    return digits > letters and bool(re.search(r"\w\.\d", cell))
-
-
-def _is_index_header(cells: list[str], width: int) -> bool:
-    """Recognise the header that pandas writes for an index and unnamed columns."""
-    return width > 2 and cells == ["", *map(str, range(width - 1))]
-
-
-def _has_header_below(rows: list[Row], width: int, dialect: Dialect) -> bool:
-    return any(len(cells) == width and not any(map(dialect.is_number, cells)) for _, cells in rows)
-
-
-def _header(
-    file: TextIO, above: list[Row], first_line: int, width: int, dialect: Dialect, settings: Settings
-) -> list[str] | None:
-    """Return the names of the columns: from a row above the data, or else from a comment there."""
-    file.seek(0)
-    comments = [
-        line.strip()[1:] for line in itertools.islice(file, first_line - 1) if line.lstrip()[:1] == "#"
-    ]
-    fitting = [
-        cells for _, cells in above if len(cells) == width or (dialect.separator and len(cells) > width)
-    ]
-    # Under the names there may be a row of units or of dashes.
-    names = [cells for cells in fitting if re.search(r"\w", "".join(cells)) and cells[-1][0] not in "(["]
-    names = names or [cells for cells in map(dialect.split, comments) if len(cells) == width]
-    # Bare units, or a row that was commented out, can look like names. Those asked for tell them apart.
-    asked = {pick.casefold() for pick in settings.data_columns or () if isinstance(pick, str)}
-    names = [cells for cells in names if asked <= set(map(str.casefold, cells))] or names
-    return names[-1] if names else None
-
-
-def _columns(path: Path, settings: Settings, header: list[str] | None, width: int) -> list[int]:
-    picks = settings.data_columns or range(width)
-    if settings.data_columns and (joined := " ".join(map(str, picks))) in (header or ()) and " " in joined:
-        picks = (joined,)  # a single name with spaces in it
-    columns = [_column(path, settings, wanted, header, width) for wanted in picks]
-    if settings.ndim_data not in (None, len(columns)):
-        source = "Data_columns picks" if settings.data_columns else f"{path} has"
-        raise settings.refusal(
-            "ndim_data",
-            f"but {source} {len(columns)} column{'s' * (len(columns) > 1)}. "
-            "Correct ndim_data, or choose the columns with Data_columns.",
-        )
-    return columns
-
-
-def _column(path: Path, settings: Settings, wanted: int | str, header: list[str] | None, width: int) -> int:
-    if isinstance(wanted, int):
-        if wanted >= width:
-            raise settings.refusal(
-                "data_columns", f"asks for column {wanted}, but {path} has 0 to {width - 1}."
-            )
-        return wanted
-    if header is None:
-        raise settings.refusal(
-            "data_columns", f"names a column, but {path} has no header of {width} names. Use numbers, from 0."
-        )
-    found = [i for i, name in enumerate(header) if name == wanted]
-    found = found or [i for i, name in enumerate(header) if name.casefold() == wanted.casefold()]
-    if len(found) != 1:
-        problem = "more than once" if found else "nowhere"
-        raise settings.refusal(
-            "data_columns",
-            f"names {wanted!r}, which is {problem} in the header of {path}: {str(header)[1:-1]:.300}. "
-            "Use a name that is there once, or the column's number, from 0.",
-        )
-    return found[0]
-
-
-def _holds_labels(body: list[Row], column: int, dialect: Dialect) -> bool:
-    """Say whether a column is all names. One that mixes text and numbers holds numbers, with faults."""
-    cells = {row[column].lower() for _, row in body if column < len(row)} - {"", *MISSING}
-    return not any(map(dialect.is_number, cells)) and 2 * sum(map(_is_quantity, cells)) < len(cells)
-
-
-def _is_quantity(cell: str) -> bool:
-    """Recognise dates, times, 1.5%, 2,500 and the like, whose coding as labels would be nonsense."""
-    return bool(_STARTS_AS_NUMBER.match(cell)) and not re.fullmatch(r"\d+ ?[a-z]{3,}[\w +-]*", cell)
+    words = sum(map(bool, cells)) - sum(numbers) - usual.count(False)
+    return sum(in_place) == sum(usual) or sum(numbers) > max(words, 0)

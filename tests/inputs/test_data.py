@@ -8,7 +8,7 @@ from hypothesis.extra.numpy import arrays
 
 from niic.errors import InputError
 from niic.inputs import data
-from niic.inputs.layout import SAMPLE_LINES
+from niic.inputs.data import SAMPLE_LINES
 from niic.inputs.settings import Settings
 from niic.limits import MAX_DATA_BYTES
 
@@ -33,6 +33,9 @@ SAME = {
     "padded title": "My data,,\n,,\nx,y,z\n" + COMMAS + ",,\n",
     "units and a rule": "x y z\n(d) (m/s) (m/s)\n--- --- ---\n" + CLEAN,
     "comments": "# 1 2 3\n" + CLEAN.replace("\n", " # why\n#\n"),
+    "rows commented out": "#1.5,2,3\n" + COMMAS + "#4.5,2,3\n# 5.5,2,3\n",
+    "rules of hashes": "########\n### 2024 ###\n" + CLEAN + "########\n#TODO: more\n",
+    "comments with no space": CLEAN.replace("0\n", "0#why\n").replace("5\n", "5 #2nd night\n"),
     "Latin-1 in a comment": "# µas\n".encode("latin-1") + CLEAN.encode(),
     "blank lines": "\n" + CLEAN.replace("\n", "\n \t\n\n"),
     "CRLF": CLEAN.replace("\n", "\r\n"),
@@ -100,8 +103,8 @@ def test_one_line_says_what_was_skipped(tmp_path):
         ("1,5;2,5\n3,5;1.200\n4,5;1,5\n", "line 2: .*decimal mark here is a comma"),
         ("2024-01-01,5.5\n2024-01-02,6.5\n", "line 1: column 0 holds '2024-01-01'"),
         ("1 5%\n2 6%\n", "line 1: column 1 holds '5%'"),
-        ("1,5\n2,25\n", "could be two columns, or one with a decimal comma"),
-        ("1,5, 2,5\n3,5, 4,5\n", "both as decimal marks and between columns"),
+        ("1,5\n2,25\n", "could be 2 columns, or half as many with decimal commas"),
+        ("1,5, 2,5\n3,5, 4,5\n", "could be 4 columns, or half as many"),
         (COMMAS.replace("2.5", "#N/A"), "line 2: column 0 holds '#N/A'"),
         (CLEAN.replace("1.5", "#VALUE!"), "line 1: column 0 holds '#VALUE!'"),
         ("x,y,z,w\n" + COMMAS, r"line 2: column 3 \('w'\) is empty"),
@@ -111,6 +114,23 @@ def test_one_line_says_what_was_skipped(tmp_path):
         ("x y\nNA NA\n1 2\n3 4\n", "line 2: column 0 .*holds 'NA'"),
         ("about " + CLEAN, "line 1: this row has 4 values"),
         ("about " + CLEAN.replace(" ", "\t"), "line 1: column 0 holds 'about 1.5'"),
+        (COMMAS.replace("2.5", "########"), "line 2: column 0 holds '########'"),
+        (CLEAN.replace("2.5", "####"), "line 2: column 0 holds '####'"),
+        (COMMAS.replace("2.5", "#ERROR!"), "line 2: column 0 holds '#ERROR!'"),
+        (COMMAS.replace("1.5", "#ZAHL!"), "line 1: column 0 holds '#ZAHL!'"),
+        (COMMAS.replace("2.5", "#ЗНАЧ!"), "line 2: column 0 holds '#ЗНАЧ!'"),
+        (COMMAS.replace("0.5", "1.#INF00"), "line 2: column 2 holds '1.#INF00'"),
+        (CLEAN.replace("0.5", "-1.#IND"), "line 2: column 2 holds '-1.#IND'"),
+        ("1,keck\n2,#N/A\n", "line 2: column 1 holds '#N/A'"),
+        ("1,keck\n2,keck #new\n", "line 2: 'keck #new' in column 1 is nearly the label 'keck'"),
+        ("1,Hα\n2,Hβ\n".encode("cp1253"), "line 1: column 1 .*UTF-8"),
+        ("0,1,2\n" + COMMAS, "line 1: .*pandas"),
+        (",x,y\n0,1.5,2\n1,2.5,3\n", "column 0 has no name.*Data_columns"),
+        ('"x" "y"\n"1" 1.5 2\n"2" 2.5 3\n', "column 0 has no name"),
+        ("x,y\n1,5,2,5\n2,5,3,25\n", "line 3: .*decimal commas"),
+        (CLEAN.replace("1000.0", "1000.0 bad night"), "line 1: this row has 5 values"),
+        (CLEAN.replace("1000.0", "1000.0 a very bad night indeed"), "line 1: this row has 8 values"),
+        ("SIMPLE  =                    T".ljust(80) + "BITPIX  =   8".ljust(8000), "is a FITS file"),
         ("", "no rows"),
         ("# nothing\n\n", "no rows"),
         ("x y\n", "no rows"),
@@ -132,7 +152,6 @@ def test_a_fault_far_down_is_found(tmp_path, row, columns):
 def test_settings_settle_a_lone_comma(tmp_path):
     text = "1,5\n2,25\n"
     assert load(tmp_path, text, ndim_data=1).values.tolist() == [[1.5], [2.25]]
-    assert load(tmp_path, "x\n" + text).values.tolist() == [[1.5], [2.25]]
     for table in (
         load(tmp_path, text, ndim_data=2),
         load(tmp_path, text, delimiter=","),
@@ -171,6 +190,7 @@ def test_labels_are_compared_as_they_look(tmp_path):
 
 def test_a_hash_inside_a_label_starts_no_comment(tmp_path):
     assert load(tmp_path, "1,HIRES#1\n2,HIRES#2 # new\n").values.tolist() == [[1, 0], [2, 1]]
+    assert load(tmp_path, "1,CCD #1\n2,CCD #2\n3,CCD #A\n").values[:, 1].tolist() == [0, 1, 2]
 
 
 def test_a_rare_decimal_comma_among_whole_numbers(tmp_path):
