@@ -1,6 +1,6 @@
 """The names of the files in a results folder."""
 
-FORMAT = 1
+FORMAT = 2
 
 RECORD = "run.json"
 CHECKPOINT = "checkpoint"

@@ -297,7 +297,7 @@ def test_numbers_are_rounded_to_their_precision(value, spread, written):
 
 @pytest.mark.parametrize(
     ("content", "words"),
-    [(None, "holds no results"), ("{", "damaged"), ("[]", "damaged"), ('{"format": 2}', "Upgrade niic")],
+    [(None, "holds no results"), ("{", "damaged"), ("[]", "damaged"), ('{"format": 9}', "Upgrade niic")],
 )
 def test_a_folder_that_is_not_a_result_is_refused(tmp_path, content, words):
     if content:

@@ -1,14 +1,17 @@
 """Nii-C's algorithm: fixed-length chains, with the ladder and the widths tuned between stacks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from niic.algorithms import tuner_state
 from niic.algorithms.base import Progress, Tuner
+from niic.algorithms.classic import stored
+from niic.algorithms.classic.nan_border import Border, highest_border, matters
 from niic.algorithms.classic.rules import choose_widths, trial_widths, tune_ladder
 from niic.algorithms.totals import Totals, acceptance, after, ladder_report, swap_rates
+from niic.algorithms.tuner_state import Arrays
 from niic.inputs.settings import Settings
 from niic.kernel.evaluate import first_chains, thetas
 from niic.kernel.rng import new_chains, new_streams
@@ -16,8 +19,10 @@ from niic.priors.prior_set import Priors
 from niic.state import (
     ANY_PAIR,
     LOG_LIKELIHOOD,
+    NANS,
     NEIGHBOURS,
     POINT,
+    Chains,
     Failure,
     Indices,
     Leg,
@@ -41,7 +46,8 @@ class State:
     tuned_tally: Matrix  # the tally when tuning last acted
     untuned: Indices  # the chains whose widths are still to be tuned, the one on trial first
     trial: Stack | None
-    ledger: Totals
+    totals: Totals
+    border: Border | None = None  # the highest found so far, once a chain at β = 1 has met NaN
 
 
 class Classic(Tuner):
@@ -69,11 +75,7 @@ class Classic(Tuner):
         if isinstance(found, Failure):
             return found
         chains, tally, nan_at = found
-        tuning = Tuning(np.array(s.beta_values, dtype=float), _first_widths(s, self.priors), None)
-        end = self._span_end(0)
-        main = new_stack(chains, tuning, self._plan(end))
-        ledger = Totals.at_start(chains.states, tally, nan_at)
-        self.state = State(main, end, main.tally, main.tally, np.zeros(0, np.int64), None, ledger)
+        self.state = self._first_state(chains, Totals.at_start(chains.states, tally, nan_at))
         self.history["start"] += list(thetas(self.target.prior, chains.states[:, POINT:]))
         self.history["widths"].append(self._all_widths())
         return None
@@ -82,6 +84,7 @@ class Classic(Tuner):
         state = self.state
         done = int(state.main.chains.clock[0])
         if done >= self.settings.n_iter:
+            self._seek_border(state.main.tally)
             return False
         if done == state.span_end:
             self._close_span(done)
@@ -117,21 +120,88 @@ class Classic(Tuner):
             **ladder_report(main.tuning.betas, tally),
             "tuning_end": tuning_end,
             **self._totals().report(self.target.prior),
+            "nan_border": self._nan_border(),
             "log_evidence": None,
             "modes": [],
             "reasons": [],
             "notes": [],
         }
 
-    def save(self) -> dict[str, np.ndarray]:
-        return tuner_state.flatten(self.state)
+    def save(self) -> Arrays:
+        state = self.state
+        arrays = self._views() | {
+            "span_end": np.array(state.span_end),
+            "untuned": np.isin(np.arange(self.settings.n_beta), state.untuned),
+            "totals.calls": np.array(state.totals.calls),
+            "totals.nan_calls": np.array(state.totals.nan_calls),
+        }
+        arrays |= tuner_state.flatten(state.border, "border.")
+        return tuner_state.versioned({name: array.copy() for name, array in arrays.items()}, stored.VERSION)
 
-    def restore(self, saved: dict[str, np.ndarray]) -> None:
-        self.state = tuner_state.rebuild(State, saved)
-        self.state.main = self.state.main._replace(plan=self._plan(self.state.span_end))
+    def restore(self, saved: Arrays) -> None:
+        """Build a blank state from the settings, and fill in each of its arrays."""
+        arrays = tuner_state.migrated(saved, stored.VERSION, stored.MIGRATIONS)
+        blank = np.zeros((self.settings.n_beta, POINT + self.target.prior.lower.size))
+        totals = Totals(0, 0, blank[0, POINT:].copy(), blank[0].copy())
+        state = self.state = self._first_state(new_chains(blank, self.seed, ""), totals)
+        counts = dict.fromkeys(["span_end", "totals.calls", "totals.nan_calls"], ())
+        tuner_state.check_shapes(arrays, {**counts, "untuned": (self.settings.n_beta,)})
+        _fill(self._views(), arrays)
+        state.span_end, state.untuned = int(arrays["span_end"]), np.flatnonzero(arrays["untuned"])
+        state.main = state.main._replace(plan=self._plan(state.span_end))
+        state.totals = replace(
+            totals, calls=int(arrays["totals.calls"]), nan_calls=int(arrays["totals.nan_calls"])
+        )
+        if "trial.clock" in arrays:
+            state.trial = self._open_trial(int(state.main.chains.clock[0]))
+            _fill(stored.stack_views("trial", state.trial), arrays)
+        if "border.point" in arrays:
+            state.border = tuner_state.rebuild(Border, arrays, "border.")
+
+    def _first_state(self, chains: Chains, totals: Totals) -> State:
+        s, end = self.settings, self._span_end(0)
+        tuning = Tuning(np.array(s.beta_values, dtype=float), _first_widths(s, self.priors), None)
+        main = new_stack(chains, tuning, self._plan(end))
+        return State(main, end, main.tally.copy(), main.tally.copy(), np.zeros(0, np.int64), None, totals)
+
+    def _views(self) -> Arrays:
+        """Return the state's arrays, not copies of them, by their stored names."""
+        state = self.state
+        return {
+            **stored.stack_views("main", state.main),
+            **(stored.stack_views("trial", state.trial) if state.trial else {}),
+            **stored.columns("span_tally", state.span_tally, stored.TALLY),
+            **stored.columns("tuned_tally", state.tuned_tally, stored.TALLY),
+            **stored.columns("totals.best", state.totals.best, stored.STATE),
+            "totals.nan_at": state.totals.nan_at,
+        }
+
+    def _seek_border(self, tally: Matrix) -> None:
+        """If a chain at β = 1 met NaN during this tally, see how high the posterior is where that begins."""
+        state, main = self.state, self.state.main
+        if (rung := self._cold_rung_with_nan(tally)) is not None:
+            found = highest_border(
+                self.target, np.array([main.best[rung], main.chains.states[rung]]), main.nan_at[rung]
+            )
+            if state.border is None or found.log_posterior > state.border.log_posterior:
+                state.border = found
+
+    def _nan_border(self) -> list[float] | None:
+        main, border = self.state.main, self.state.border
+        if (rung := self._cold_rung_with_nan(main.tally)) is None:
+            return None
+        if border and not matters(border, main.best[rung], main.chains.states[rung]):
+            return None
+        # A run that stopped within its first stack has not looked, so its NaN cannot be called harmless.
+        point = border.point if border else main.nan_at[rung]
+        return list(thetas(self.target.prior, point[None])[0].tolist())
+
+    def _cold_rung_with_nan(self, tally: Matrix) -> int | None:
+        nans = tally[:, NANS] * (self.state.main.tuning.betas == 1)
+        return int(nans.argmax()) if nans.any() else None
 
     def _totals(self) -> Totals:
-        totals = self.state.ledger.plus(self.state.main)
+        totals = self.state.totals.plus(self.state.main)
         return totals.plus(self.state.trial) if self.state.trial else totals
 
     def _all_widths(self) -> Matrix:
@@ -179,6 +249,7 @@ class Classic(Tuner):
     def _close_span(self, done: int) -> None:
         state, s = self.state, self.settings
         tally, tuning = state.main.tally - state.span_tally, state.main.tuning
+        self._seek_border(tally)
         ladder_due, widths_due = (done in window for window in self._windows())
         if ladder_due:
             betas = tune_ladder(tuning.betas, swap_rates(tally), s.scale_tune_ladder, s.zero_stretch)
@@ -210,7 +281,13 @@ class Classic(Tuner):
         heads = bool(new_streams(self.seed, f"coin {done} {chain}", 1)[0, 0] % 2)
         widths[chain] = choose_widths(widths[chain], trials, rates, self.ranges, heads, self.settings)
         state.main = state.main._replace(tuning=state.main.tuning._replace(widths=widths))
-        state.ledger, state.untuned, state.trial = state.ledger.plus(trial), state.untuned[1:], None
+        state.totals, state.untuned, state.trial = state.totals.plus(trial), state.untuned[1:], None
+
+
+def _fill(views: Arrays, arrays: Arrays) -> None:
+    tuner_state.check_shapes(arrays, {name: view.shape for name, view in views.items()})
+    for name, view in views.items():
+        view[...] = arrays[name]
 
 
 def _first_widths(settings: Settings, priors: Priors) -> Matrix:
