@@ -10,7 +10,7 @@ from niic.inputs import peers
 from niic.priors.unit_cube import either
 from niic.results.progress import Display
 from niic.results.result import Result
-from niic.runs import job, launch
+from niic.runs import job, launch, nan_border
 
 if TYPE_CHECKING:
     from niic.results.grid import GridResult
@@ -107,7 +107,10 @@ def evaluate_grid(inputs: job.Job, points: int | None, threads: int | None) -> "
     from niic.quadrature.evaluate import evaluate
     from niic.results.grid import GridResult
 
-    return GridResult(evaluate(inputs.load(Display(False).note), points, threads))
+    model = inputs.load(Display(False).note)
+    found = evaluate(model, points, threads)
+    found.reasons.extend(nan_border.reasons(model, found.nan_border))
+    return GridResult(found)
 
 
 def _perform(make_job: Callable[[], job.Job], options: job.Options) -> Result:

@@ -23,6 +23,7 @@ FEWEST_POINTS = 5
 MOST_POINTS = 16_000_000  # in all
 REACHES = (8.0, 40.0, 400.0, 4000.0)  # standard deviations of a prior with no bound, tried in turn
 TRUSTED_ERROR = 0.02
+NEGLIGIBLE = 1e-3  # the share of the mass, where it is thinnest, beside which NaN does no harm
 
 
 def evaluate(model: "Model", points: int | None = None, threads: int | None = None) -> EvaluatedGrid:
@@ -67,6 +68,8 @@ def evaluate(model: "Model", points: int | None = None, threads: int | None = No
     densest = [np.where(np.isfinite(heights), heights, -np.inf).argmax()]
     best = to_theta((cells.number[densest] + 0.5) / parts[densest])[0]
     model.recheck(best[None])
+    nans = np.vstack([np.empty((0, len(free))), *posterior.nans])
+    border = _bordering(nans, found.cells) if len(nans) else nans
     return EvaluatedGrid(
         names=list(priors.names),
         free=free,
@@ -78,8 +81,9 @@ def evaluate(model: "Model", points: int | None = None, threads: int | None = No
         best=best,
         best_log_likelihood=model.log_likelihood.value(best),
         calls=posterior.calls,
-        nan_calls=posterior.nan_calls,
-        nan_point=posterior.nan_point,
+        nan_calls=len(nans),
+        nan_point=to_theta(nans[:1])[0] if len(nans) else None,
+        nan_border=to_theta(border[:1])[0].tolist() if len(border) else None,
         refinements=found.refinements,
         reasons=reasons,
         notes=notes,
@@ -124,6 +128,20 @@ def _cover(
             break
     assert found
     return posterior, found, escapes
+
+
+def _bordering(nans: Matrix, cells: Cells) -> Matrix:
+    """Return the points among `nans` that lie next to a cell of the posterior, the densest cell's first."""
+    from scipy.spatial import KDTree
+
+    parts = cells.parts()
+    order = np.argsort(-cells.mass * parts.prod(axis=1))
+    bulk = order[: 1 + np.searchsorted(cells.mass[order].cumsum(), 1 - NEGLIGIBLE)]
+    centres = (cells.number[bulk] + 0.5) / parts[bulk]
+    _, found = KDTree(nans).query(centres, distance_upper_bound=5 / cells.points)
+    nearest = nans[np.minimum(found, len(nans) - 1)]
+    # A neighbour that was not refined with the cell has its centre up to two widths away.
+    return nearest[(np.abs(nearest - centres) * parts[bulk] < 2.5).all(axis=1)]
 
 
 def _sorted(cells: Cells, axes: list[int]) -> Cells:

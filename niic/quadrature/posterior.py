@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from niic.errors import NiicError
-from niic.kernel.evaluate import thetas
 from niic.parallel.base import Team
 from niic.state import LOG_LIKELIHOOD, LOG_PRIOR, Matrix, Points, Prior, Vector
 
@@ -26,8 +25,8 @@ class Posterior:
     ) -> None:
         self.model, self.team, self.prior, self.factor_only = model, team, prior, factor_only
         self.lower, self.span = lower, upper - lower
-        self.calls = self.nan_calls = 0
-        self.nan_point: Vector | None = None
+        self.calls = 0
+        self.nans: list[Matrix] = []  # the points of the cube where the model gave NaN
 
     def __call__(self, units: Matrix) -> Vector:
         each = np.clip(SLICE_SECONDS / max(self.model.seconds_per_call, 1e-9), *SLICE_POINTS)
@@ -36,7 +35,9 @@ class Posterior:
             heights[first : first + size] = self._heights(
                 self.lower + units[first : first + size] * self.span
             )
-        return heights + math.log(self.span.prod())
+        if (nan := np.isnan(heights)).any():
+            self.nans.append(units[nan])
+        return np.where(nan, -math.inf, heights) + math.log(self.span.prod())
 
     def _heights(self, coordinates: Matrix) -> Vector:
         try:
@@ -45,11 +46,5 @@ class Posterior:
             if self.model.interrupted:
                 raise KeyboardInterrupt from None
             raise
-        heights = values.rows[:, LOG_PRIOR] + values.rows[:, LOG_LIKELIHOOD]
-        nans = np.flatnonzero(np.isnan(heights))
-        if nans.size and not self.nan_calls:
-            self.nan_point = thetas(self.prior, coordinates[nans[:1]])[0]
         self.calls += values.calls
-        self.nan_calls += nans.size
-        heights[nans] = -math.inf
-        return heights
+        return values.rows[:, LOG_PRIOR] + values.rows[:, LOG_LIKELIHOOD]

@@ -41,6 +41,7 @@ class EvaluatedGrid(NamedTuple):
     calls: int
     nan_calls: int
     nan_point: Vector | None
+    nan_border: list[float] | None  # a theta that gives NaN right beside the posterior
     refinements: int
     reasons: list[str]
     notes: list[str]
