@@ -53,7 +53,7 @@ def to_arviz(result: Posterior, summary: Summary) -> Any:
     except ImportError as error:
         raise InputError("This needs ArviZ. Install it with: pip install 'niic[arviz]'") from error
     # ArviZ keeps two names for its own axes, and netCDF has no room for a slash.
-    quantities = _quantities(result, reserved=["chain", "draw"])
+    quantities = _quantities(result, reserved=["chain", "draw"], vectors=True)
     posterior = {name.replace("/", "∕"): values for name, values in quantities.items()}
     rows = result.draws.rows
     groups: Any = {
@@ -81,10 +81,18 @@ def _require_draws(result: Posterior) -> None:
         raise InputError("The run has saved no draws yet, so there is nothing to export. Let it run on.")
 
 
-def _quantities(result: Posterior, reserved: list[str]) -> dict[str, Matrix]:
-    """Return the parameters, and the derived quantities if every draw has them, each (chains, n)."""
+def _quantities(result: Posterior, reserved: list[str], vectors: bool = False) -> dict[str, Matrix]:
+    """Return the parameters, and the derived quantities if every draw has them, each (chains, n).
+
+    With `vectors`, the values under one name are joined along a third axis, and whole numbers are integers.
+    """
     thetas = result.samples.reshape(result.draws.thetas.shape)
-    found = {name: thetas[:, :, i] for i, name in enumerate(result.names)}
+    found: dict[str, Any] = {}
+    for i, (name, prior) in enumerate(zip(result.names, result.run.record["priors"])):
+        name = prior.get("vector", name) if vectors else name
+        if name not in found:
+            values = thetas[:, :, result.run.vectors.get(name, i)]
+            found[name] = values.astype(np.int64) if vectors and prior.get("whole") else values
     derived = result.derived_series()
     found |= {name: values for name, values in derived.items() if values.shape == thetas.shape[:2]}
     taken = {*found, *reserved}

@@ -12,6 +12,7 @@ from niic.stats.digits import coordinate, interval, quantile, rounded
 CONVERGED = "Converged: every check passed. No check can reveal a mode that the sampler never found."
 NOT_CONVERGED = "NOT CONVERGED. Do not rely on these figures yet."
 WIDTH = 100
+MOST_VALUES = 6  # of a whole number, which then fit on a line
 MOST_MODES = 8  # that are printed; the JSON has all
 MOST_MODE_COLUMNS = 5
 MOST_PEAKED = 6  # quantities whose peaks are printed
@@ -23,6 +24,7 @@ def short(summary: Summary, search: str) -> str:
         _heading(summary, "`niic summary` may find a higher ESS."),
         _estimates(summary, {"ess": "ESS"}, ["q16", "q50", "q84"]),
         _evidence(summary),
+        _probabilities(summary),
         _peaks(summary),
         _modes(summary),
         _rates(summary),
@@ -36,6 +38,7 @@ def full(summary: Summary, search: str) -> str:
         _heading(summary, "The ESS of all the draws may be higher."),
         _estimates(summary, {"ess_bulk": "bulk ESS", "ess_tail": "tail ESS"}, _LEVELS),
         _evidence(summary) + _best(summary),
+        _probabilities(summary),
         _peaks(summary),
         _modes(summary),
         *_mode_tables(summary),
@@ -158,6 +161,8 @@ def _moments(entry: dict[str, Any], levels: Sequence[str], digits: int) -> list[
     if entry.get("fixed"):
         return [rounded(entry["mean"], None), "fixed", *[""] * len(levels)]
     moments = [rounded(entry[key], entry["sd"], digits) for key in ("mean", "sd")]
+    if "probabilities" in entry:
+        return moments + [str(entry[key]) for key in levels]
     return moments + [quantile(entry[key], entry, digits) for key in levels]
 
 
@@ -182,6 +187,18 @@ def _estimates(summary: Summary, sizes: dict[str, str], levels: Sequence[str]) -
     if many_peaked(summary):
         lines.append("* It has several peaks, so these figures describe none of them, and may lie in a gap.")
     return lines
+
+
+def _probabilities(summary: Summary) -> list[str]:
+    lines = []
+    for name, entry in summary["parameters"].items():
+        found = entry.get("probabilities", {})
+        likeliest = sorted(sorted(found, key=found.get, reverse=True)[:MOST_VALUES], key=int)
+        listed = [f"{value}:\0{found[value]:.3g}" for value in likeliest]
+        if len(found) > MOST_VALUES:
+            listed.append(f"others:\0{1 - sum(map(found.get, likeliest)):.3g}")
+        lines += _wrap(f"{name}  {', '.join(listed)}", "  ", "    ") if found else []
+    return ["Probabilities of whole numbers:", *lines] if lines else []
 
 
 def _evidence(summary: Summary) -> list[str]:

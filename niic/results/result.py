@@ -52,6 +52,8 @@ class Result(Posterior):
     def __getitem__(self, name: str) -> Vector:
         if name in self.names:
             return self.samples[:, self.names.index(name)]
+        if name in self.run.vectors:
+            return self.samples[:, self.run.vectors[name]]
         if name in self.derived:
             return self.derived[name]
         raise KeyError(f"There is no {name!r}; the names are {', '.join([*self.names, *self.derived])}.")

@@ -79,6 +79,22 @@ class SavedRun:
         return [i for i, prior in enumerate(self.record["priors"]) if not prior["fixed"]]
 
     @cached_property
+    def may_be_discrete(self) -> list[bool]:
+        """Whole numbers, and what the user's own functions make, which may rightly stay at one value."""
+        return [
+            bool(p.get("whole")) or p.get("kind") in ("dependent", "transform") for p in self.record["priors"]
+        ]
+
+    @cached_property
+    def vectors(self) -> dict[str, list[int]]:
+        """The places in theta of each name that stands for several values."""
+        found: dict[str, list[int]] = {}
+        for i, prior in enumerate(self.record["priors"]):
+            if "vector" in prior:
+                found.setdefault(prior["vector"], []).append(i)
+        return found
+
+    @cached_property
     def periods(self) -> list[Period]:
         return [(p["lower"], p["upper"]) if p.get("periodic") else None for p in self.record["priors"]]
 

@@ -10,7 +10,7 @@ from niic.results.posterior import Posterior
 from niic.results.saved_run import SavedRun
 from niic.results.selection import SUBSET_PER_CHAIN, Draws, Selection, thinned
 from niic.state import Matrix
-from niic.stats.convergence import FEWEST_DRAWS, autocorrelation_time, mixing
+from niic.stats.convergence import FEWEST_DRAWS, are_whole, autocorrelation_time, mixing
 from niic.stats.digits import QUANTILES
 from niic.stats.ensemble import ensemble, trapped_in_ladder
 from niic.stats.estimates import estimates
@@ -111,8 +111,9 @@ def _parameters(run: SavedRun, draws: Draws) -> dict[str, dict[str, Any]]:
     parameters = plain({name: _parameter(run, i, thetas[:, :, i]) for i, name in enumerate(run.names)})
     # A chain that accepts no move has no spread for another reason.
     if draws.count and isinstance(run.chains[0], TextChain) and np.ptp(draws.rows[0, :, ACCEPTED]):
-        for entry in parameters.values():
-            if not entry.get("fixed") and _is_rounded_away(entry["sd"], entry["q50"]):
+        for i in run.free:
+            entry = parameters[run.names[i]]
+            if _is_rounded_away(entry["sd"], entry["q50"]) and not _is_discrete(run, i, thetas[:, :, i]):
                 entry["rounded"] = True
     return dict(parameters)
 
@@ -121,16 +122,24 @@ def _parameter(run: SavedRun, i: int, series: Matrix) -> dict[str, Any]:
     if i not in run.free:
         return UNKNOWN | constant(series[0, 0] if series.size else run.record["priors"][i].get("lower"))
     period = run.periods[i]
-    entry = _describe(series, period)
+    entry = _describe(series, period, _is_discrete(run, i, series))
+    if run.may_be_discrete[i] and series.size and are_whole(series):
+        values, counts = np.unique(series.astype(np.int64), return_counts=True)
+        entry |= {level: round(entry[level]) for level in QUANTILES}
+        entry["probabilities"] = dict(zip(map(str, values), counts / series.size))
     swapping = (
         not run.facts.independent_chains and len(series) > 1 and run.record["settings"].get("n_swap") != 0
     )
-    if swapping and entry["ess"]:
+    if swapping and entry["ess"] and entry["sd"]:
         together = ensemble(unwrap(series, period))
         entry["trapped"] = together.trapped
         if together.ess < entry["ess_bulk"] / 2:  # beyond the noise of the two estimates
             entry |= {"ess_bulk": together.ess, "ess": min(together.ess, entry["ess"])}
     return entry | ({"periodic": period} if period else {})
+
+
+def _is_discrete(run: SavedRun, i: int, series: Matrix) -> bool:
+    return run.may_be_discrete[i] and (are_whole(series) or not np.ptp(series))
 
 
 def _is_rounded_away(sd: float | None, median: float | None) -> bool:
@@ -153,7 +162,8 @@ def _trapped_in_ladder(run: SavedRun, selection: Selection) -> list[int]:
         series = unwrap(series, period, circular_mean(series[:cold], period) if period else None)
         return trapped_in_ladder(series[:cold], series[cold:])
 
-    return [i for i in run.free if trapped(thetas[:, :, i], run.periods[i])]
+    varying = [i for i in run.free if np.ptp(thetas[:cold, :, i]) or not run.may_be_discrete[i]]
+    return [i for i in varying if trapped(thetas[:, :, i], run.periods[i])]
 
 
 def _derived(series: Matrix) -> dict[str, Any]:
@@ -163,11 +173,11 @@ def _derived(series: Matrix) -> dict[str, Any]:
     return UNKNOWN | constant(finite[0]) if finite.size and not np.ptp(finite) else _describe(series)
 
 
-def _describe(series: Matrix, period: Period = None) -> dict[str, Any]:
+def _describe(series: Matrix, period: Period = None, discrete: bool = False) -> dict[str, Any]:
     entry = UNKNOWN | estimates(series.ravel(), period)
     series = unwrap(series, period, entry["mean"])
     if series.shape[1] >= FEWEST_DRAWS:
-        bulk, tail, rhat, stuck = mixing(series)
+        bulk, tail, rhat, stuck = mixing(series, discrete)
         entry |= {"ess": min(bulk, tail), "ess_bulk": bulk, "ess_tail": tail, "rhat": rhat, "stuck": stuck}
     return entry
 
