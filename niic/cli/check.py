@@ -25,9 +25,7 @@ def describe(job: Job, say: Say) -> str:
     space.check(settings, n_parm, results.nearest(), freed)
 
     per_call = model.seconds_per_call + STEP_SECONDS + PARAMETER_SECONDS * n_parm
-    threads = (
-        "on threads or ranks" if model.thread_safe else "on one thread unless told otherwise, or on ranks"
-    )
+    threads = "on threads or ranks" if model.thread_safe else "on one thread, or on processes or ranks"
     old = "; it holds results, so the run needs --resume or --overwrite" * results.holds_results()
     rows = [
         ("Algorithm", _algorithm(settings)),

@@ -43,6 +43,7 @@ class LinkedCode(NamedTuple):
     addresses: dict[str, int]
     refusal: str | None
     owner: object  # the code is unloaded with this
+    allocates: bool = False
 
 
 _lock = threading.RLock()
@@ -102,7 +103,7 @@ def link(key: Fingerprint, build: Callable[[], ObjectCode]) -> LinkedCode:
                     code = build()
                     if reusable(code):
                         _write(path, code)
-        linked = LinkedCode({}, code.refusal, None) if code.refusal else _link(code)
+        linked = LinkedCode({}, code.refusal, None) if code.refusal else load(code)
         if reusable(code):
             _linked[key.digest] = linked
             if len(_linked) > MAX_LINKED:
@@ -116,7 +117,8 @@ def _linker() -> Any:
     return llvm.create_lljit_compiler(target_machine(), use_jit_link=True, suppress_errors=True)
 
 
-def _link(code: ObjectCode) -> LinkedCode:
+def load(code: ObjectCode) -> LinkedCode:
+    """Link code into this process, without keeping it."""
     builder = llvm.JITLibraryBuilder().add_object_img(code.image).add_current_process()
     if code.imports:
         _load_runtime(code.imports)
@@ -126,7 +128,8 @@ def _link(code: ObjectCode) -> LinkedCode:
     for name in code.exports:
         builder.export_symbol(name)
     loaded = builder.link(_linker(), f"niic{next(_serial)}")
-    return LinkedCode({name: loaded[name] for name in code.exports}, None, (loaded, code.pinned))
+    allocates = any(name.startswith("NRT_MemInfo_alloc") for name in code.imports)
+    return LinkedCode({name: loaded[name] for name in code.exports}, None, (loaded, code.pinned), allocates)
 
 
 def _load_runtime(symbols: Sequence[str]) -> None:

@@ -17,7 +17,7 @@ import numpy as np
 
 # numba has its own versions of these packages' functions. Their versions are part of every key.
 _PINNED = sys.stdlib_module_names | {"numpy", "numba"}
-_LIBRARIES = _PINNED | {"scipy"}
+LIBRARIES = _PINNED | {"scipy"}
 _LOAD_GLOBAL = dis.opmap["LOAD_GLOBAL"]
 _SCALARS = (str, int, float, complex, np.generic, np.dtype, slice, range, type(None), type(...))
 
@@ -75,7 +75,7 @@ def _package(value: Any) -> str:
 
 def is_own(value: object) -> bool:
     """Say whether this is a function or module whose source is compiled, rather than known to numba."""
-    return isinstance(value, types.FunctionType | types.ModuleType) and _package(value) not in _LIBRARIES
+    return isinstance(value, types.FunctionType | types.ModuleType) and _package(value) not in LIBRARIES
 
 
 def _members(module: types.ModuleType, attributes: Iterable[str]) -> dict[str, Any]:

@@ -64,6 +64,7 @@ class Settings:
     init_rand_seed: int = _key("init_rand_seed", whole(-(2**63), 2**63 - 1), 0)
     n_parm: int | None = _key("N_parm", whole(1, MAX_PARAMETERS))
     target_ess: int = _auto("Target_ESS", whole(1), 2000)
+    on_error: str = _key("On_error", choice("stop", "reject"), "stop")
     max_calls: int = _key("Max_calls", lambda value: optional(whole(1))(value) or MAX_COUNT, 10**9)
     max_seconds: float | None = _key("Max_seconds", optional(_POSITIVE))
     checkpoint_seconds: float = _key("Checkpoint_seconds", real(0.0), 60.0)

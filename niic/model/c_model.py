@@ -15,53 +15,11 @@ from pathlib import Path
 import numpy as np
 
 from niic.errors import InputError, MachineError, ModelError
-from niic.model import errors, tempering
+from niic.model import c_glue, errors, tempering
+from niic.model.c_glue import DATA_MARGIN, SIGNATURE
 from niic.model.callbacks import Callback
 from niic.model.checked import Draws, Routine, differ
-from niic.state import OK, RAISED, Matrix, Vector
-
-SIGNATURE = (
-    "double logll_beta(double *ptr_one_chain, int nline_data, double *data_NlineNdim, double beta_one)"
-)
-
-# Doubles of filler on each side of theta and of the data. C checks no index, so a stray read lands in these.
-THETA_MARGIN, DATA_MARGIN = 32, 4096
-
-# The globals are those of Nii-C's that a model may declare extern. Being weak, they yield to the model's own.
-_GLUE = """\
-#include <math.h>
-#include <setjmp.h>
-#include <stdint.h>
-#include <string.h>
-
-__attribute__((weak)) int ndim_data = {columns}, N_parm = {n_parm};
-{signature};
-
-struct arguments {{ double *data; double beta; double filler; const struct arguments *control; }};
-static _Thread_local jmp_buf escape;
-
-void niic_exit(int status) {{ longjmp(escape, 1); }}
-
-static double niic_call(const double *theta, const struct arguments *given)
-{{
-    double room[{margin} + {n_parm} + {margin}];
-    for (int i = 0; i < {margin}; i++)
-        room[i] = room[{margin} + {n_parm} + i] = given->filler;
-    memcpy(room + {margin}, theta, {n_parm} * sizeof(double));
-    return logll_beta(room + {margin}, {lines}, given->data, given->beta);
-}}
-
-int64_t niic_callback(const double *theta, const struct arguments *given, double *value)
-{{
-    if (setjmp(escape))
-        return {raised};
-    *value = niic_call(theta, given);
-    /* A NaN that goes away with the filler came from it. */
-    if (isnan(*value) && given->control && !isnan(niic_call(theta, given->control)))
-        return {raised};
-    return {ok};
-}}
-"""
+from niic.state import Matrix, Vector
 
 
 class _Arguments(ctypes.Structure):
@@ -74,42 +32,29 @@ class _Arguments(ctypes.Structure):
 
 
 class CModel:
-    def __init__(self, path: Path, table: Matrix, n_parm: int) -> None:
-        self.path, self.table = path, table
+    def __init__(self, path: Path, table: Matrix, names: Sequence[str], reject: bool) -> None:
+        self.path, self.table, self.names = path, table, names
         _check_signature(path)
-        sizes = {"lines": len(table), "columns": table.shape[1], "n_parm": n_parm}
-        glue = _GLUE.format(**sizes, signature=SIGNATURE, margin=THETA_MARGIN, ok=OK, raised=RAISED)
-        with tempfile.TemporaryDirectory(prefix="niic") as scratch:
-            shared, rule = Path(scratch, "model.so"), Path(scratch, "model.d")
-            # A helper named like a function of the C library must stay the model's own.
-            linking = ["-Wl,-Bsymbolic"] if os.uname().sysname == "Linux" else []
-            options = ["-O3", "-fno-math-errno", "-fPIC", "-shared", "-Dexit=niic_exit", *linking]
-            done = self._compile(glue, shared, [*options, "-MMD", "-MT", "model", "-MF", str(rule)])
-            if done.returncode:
-                raise InputError(f"{path} does not compile:\n{done.stderr.strip():.4000}")
-            words = re.findall(
-                r"(?:\\.|[^\s\\])+", rule.read_text(errors="surrogateescape").replace("\\\n", " ")
-            )
-            included = [Path(re.sub(r"\\(.)", r"\1", word).replace("$$", "$")) for word in words[1:]]
-            self.files = list(
-                dict.fromkeys(
-                    [path, *(file for file in included if file.is_file() and not file.samefile(path))]
-                )
-            )
+        glue, sources = c_glue.source(str(path), names, table.shape, reject), [path]
+        while True:
+            self.files = self._with_headers(sources)
             try:
-                self._library = ctypes.CDLL(str(shared))
-            except OSError as error:
-                missing = str(error).removeprefix(f"{shared}: ")
-                raise InputError(
-                    f"{path} compiles but does not load: {missing}. Of Nii-C's own names, niic provides "
-                    "ndim_data and N_parm. Define anything else in this file, or #include it."
-                ) from None
+                self._library = self._load(glue, sources)
+                break
+            except InputError:
+                # What a header declares may be defined beside it, as with Nii-C's alloc.h and alloc.c.
+                beside = [file.with_suffix(".c") for file in self.files if file.suffix == ".h"]
+                known = {file.resolve() for file in self.files}
+                more = [file for file in beside if file.is_file() and file.resolve() not in known]
+                if not more:
+                    raise
+                sources += more
         texts = (file.read_bytes().replace(b"\r\n", b"\n") for file in self.files)
         self.digest = hashlib.sha256(b"\0".join(texts)).hexdigest()
 
-    def build(self, names: Sequence[str], draws: Draws) -> tuple[Routine, Matrix, Vector]:
+    def build(self, draws: Draws) -> tuple[Routine, Matrix, Vector]:
         """Return the checked routine, and the points that it was tried at with their values."""
-        cells = self._padded(math.nan)
+        names, cells = self.names, self._padded(math.nan)
         bare, control = self._callback(cells, 1.0), self._callback(self._padded(0.7), 1.0)
         routine = Routine("logll_beta", names, "c", bare)
 
@@ -145,23 +90,45 @@ class CModel:
         address = ctypes.cast(self._library.niic_callback, ctypes.c_void_p).value or 0
         return Callback(address, ctypes.addressof(arguments), (self._library, arguments, cells, control))
 
-    def _compile(self, glue: str, output: Path, options: list[str]) -> subprocess.CompletedProcess[str]:
+    def _with_headers(self, sources: list[Path]) -> list[Path]:
+        """Return these files and the user's own that they include."""
+        rules = self._compile(["-MM", "-MT", "model", *(str(file.absolute()) for file in sources)])
+        words = re.findall(r"(?:\\.|[^\s\\])+", rules.replace("\\\n", " "))
+        included = (Path(re.sub(r"\\(.)", r"\1", word).replace("$$", "$")) for word in words)
+        headers = [file for file in included if file.is_file() and not any(map(file.samefile, sources))]
+        return list(dict.fromkeys([*sources, *headers]))
+
+    def _load(self, glue: str, sources: list[Path]) -> ctypes.CDLL:
+        with tempfile.TemporaryDirectory(prefix="niic") as scratch:
+            shared, ours = Path(scratch, "model.so"), Path(scratch, "glue.c")
+            ours.write_text(glue)
+            # A helper named like a function of the C library must stay the model's own.
+            linking = ["-Wl,-Bsymbolic"] if os.uname().sysname == "Linux" else []
+            files = [str(file.absolute()) for file in (ours, *sources)]
+            self._compile(["-shared", *linking, *files, "-o", str(shared)])
+            try:
+                return ctypes.CDLL(str(shared))
+            except OSError as error:
+                missing = str(error).removeprefix(f"{shared}: ")
+                raise InputError(
+                    f"{self.path} compiles but does not load: {missing}. Of Nii-C's own names, niic provides "
+                    "ndim_data and N_parm. Define anything else in this file, or in a C file beside the "
+                    "header that declares it, such as alloc.c beside alloc.h."
+                ) from None
+
+    def _compile(self, arguments: list[str]) -> str:
+        """Run the compiler, and return what it prints."""
         named = shlex.split(os.environ.get("CC", ""))
         compiler = named or [name for name in ("cc", "gcc", "clang") if shutil.which(name)][:1]
         if not compiler or not shutil.which(compiler[0]):
             raise MachineError(f"{self.path} needs a C compiler. Install one, or name it in the variable CC.")
-        output.with_name("glue.c").write_text(glue)
-        sources = [str(output.with_name("glue.c")), str(self.path.absolute())]
-        command = [
-            *compiler,
-            *options,
-            *sources,
-            "-o",
-            str(output),
-            *shlex.split(os.environ.get("CFLAGS", "")),
-            "-lm",
-        ]
-        return subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+        options = ["-O3", "-fno-math-errno", "-fPIC", "-Dexit=niic_exit"]
+        command = [*compiler, *options, *arguments, *shlex.split(os.environ.get("CFLAGS", "")), "-lm"]
+        done = subprocess.run(command, capture_output=True, check=False)
+        if done.returncode:
+            report = done.stderr.decode(errors="replace").strip()
+            raise InputError(f"{self.path} does not compile:\n{report:.4000}")
+        return os.fsdecode(done.stdout)
 
 
 def _check_signature(path: Path) -> None:
@@ -177,7 +144,8 @@ def _check_signature(path: Path) -> None:
                 f"{path} is written for Nii-C 1.0. It needs two edits, in the prototype and the definition:\n"
                 "  1. double **data_NlineNdim becomes double *data_NlineNdim, and data_NlineNdim[i][j] "
                 "becomes data_NlineNdim[i * ndim_data + j], with extern int ndim_data;\n"
-                "  2. int i_rank becomes double beta_one, and Beta_Values[i_rank] becomes beta_one."
+                "  2. int i_rank becomes double beta_one, and Beta_Values[i_rank] becomes beta_one.\n"
+                'If it includes "alloc.h", copy Nii-C\'s alloc.h and alloc.c beside it.'
             )
         if kinds != [(["double"], 1), (["int"], 0), (["double"], 1), (["double"], 0)] or found[0][0] != "d":
             raise InputError(f"{path}: the likelihood must be declared as\n  {SIGNATURE}")

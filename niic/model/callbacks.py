@@ -1,6 +1,7 @@
 """A user's function behind the address that the kernel calls, as machine code or as plain Python."""
 
 import ctypes
+import math
 import numbers
 import reprlib
 import time
@@ -11,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from niic.compile import retry
 from niic.compile.abi import pack
 from niic.compile.fingerprint import fingerprint, translate, undecorated
 from niic.state import CALLBACK, OK, RAISED, Vector
@@ -18,6 +20,11 @@ from niic.state import CALLBACK, OK, RAISED, Vector
 
 class NotANumber(Exception):
     """The user's function returned something else."""
+
+
+def rejectable(error: BaseException | None) -> bool:
+    """A wrong type of result, a lack of memory and a request to exit say nothing about the point."""
+    return isinstance(error, Exception) and not isinstance(error, NotANumber | MemoryError)
 
 
 def number(value: object) -> float:
@@ -39,6 +46,7 @@ class UserFunction:
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
     n_parm: int
+    reject: bool = False  # whether an exception counts as NaN
 
     def __call__(self, theta: Vector) -> float:
         return number(self.function(np.array(theta, dtype=float), *self.arguments))
@@ -117,9 +125,18 @@ def interpreted(source: UserFunction) -> Callback:
                 result = function(point.copy(), *arguments) if count else function(point.copy())
             out.value = result if isinstance(result, float) else number(result)
         except BaseException as error:
-            raised[hash(point.tobytes())] = error
-            return RAISED
+            if not (source.reject and rejectable(error)):
+                raised[hash(point.tobytes())] = error
+                return RAISED
+            out.value = math.nan
         return OK
 
     pointer = CALLBACK(callback)
     return Callback(ctypes.cast(pointer, ctypes.c_void_p).value or 0, owner=pointer, raised=raised)
+
+
+def or_interpreted(built: Callback, source: UserFunction) -> Callback:
+    """Return a callback that leaves to the interpreter each point at which the machine code fails."""
+    second = interpreted(source)
+    code = retry.either(built.address, second.address, source.n_parm)
+    return Callback(code.addresses["either"], built.data, (code, built, second), second.raised)

@@ -1,29 +1,33 @@
 """The fastest build of a user's function that gives the interpreter's values."""
 
-import ctypes
 import itertools
 import math
-import threading
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any
 
 import numpy as np
 
 from niic.compile import model_code
-from niic.compile.fingerprint import undecorated
+from niic.compile.fingerprint import LIBRARIES, undecorated
 from niic.errors import InputError, ModelError
 from niic.model import errors
-from niic.model.callbacks import Callback, UserFunction, interpreted, machine_code
+from niic.model.callbacks import Callback, UserFunction, interpreted, machine_code, or_interpreted, rejectable
 from niic.state import Matrix, Vector
 
 SWITCH = "NIIC_COMPILE"
 WHOLE_NUMBERS = "a whole number outgrows 64 bits or is raised to a negative power"
 
-# Seconds that one comparison goes on taking new points. It always takes one where the model is finite.
+# The choice of a build must not depend on the clock, so its checks are limited by counts.
+POINTS = 32  # at which the fast build is compared with the strict one
+INTERPRETED_POINTS = 8  # at which the strict build is compared with the interpreter...
+SOME_LINES = 50_000  # ...but no more are begun once it has run so many lines, about 10 ms
+MOST_LINES = 10_000_000  # one interpreted call is abandoned after so many, a second or two
+# Seconds for which code that is not compiled is tried at new points, once it has been finite at one.
 BUDGET = 0.005
-# Seconds after which one call in the interpreter is abandoned, and the strict build has to stand in for it.
-PATIENCE = 2.0
 
 Draws = Callable[[], Iterator[Vector]]
 Tolerance = Callable[[float], float]
@@ -48,6 +52,10 @@ class _OnlyWhenCompiled(ModelError):
     pass
 
 
+class _Abandoned(BaseException):
+    pass
+
+
 @dataclass
 class Routine:
     """A function that the kernel can call, and the slower builds that vouch for it."""
@@ -63,6 +71,30 @@ class Routine:
     seconds: float = 0.0
     too_slow_to_interpret: bool = False
     audit: Callable[[Matrix], None] | None = None  # raises on a stray index in code that checks none
+    _lines: int = 0  # interpreted so far
+    _probed: Vector | None = None
+
+    @property
+    def build(self) -> str:
+        """One of "fast", "strict", "python" and "c"."""
+        if self.kind != "compiled":
+            return self.kind
+        return "strict" if self.callback is self.strict else "fast"
+
+    def use(self, build: str) -> list[str]:
+        """Go over to the build that a run began with. Return a note if the checks have ruled it out here."""
+        if self.source is not None and self.strict is not None and build == "python":
+            self.kind, self.callback, self.strict = "python", interpreted(self.source), None
+            if self._probed is not None:
+                self.probe(self._probed)
+        elif self.strict is not None and build == "strict":
+            self.callback = self.strict
+        elif build != self.build:
+            return [
+                f"{self.name} began with the {build} build and goes on with the {self.build} one, so the "
+                "draws will not be byte for byte those of an unbroken run."
+            ]
+        return []
 
     def value(self, theta: Vector, build: Callback | None = None) -> float:
         """Return the value at theta, or raise the error that a run would stop with."""
@@ -73,16 +105,20 @@ class Routine:
             raise errors.infinite(self.name, errors.show_point(self.names, theta))
         return value
 
+    def replay(self, theta: Vector) -> BaseException | None:
+        """Return what the interpreter raises at theta, if anything."""
+        try:
+            with np.errstate(all="ignore"):
+                if self.source is not None:
+                    self.source(theta)
+        except BaseException as error:
+            return error
+        return None
+
     def fault(self, theta: Vector) -> ModelError:
         """Explain why the callback failed at theta. Machine code has no traceback, but a replay has."""
         point = errors.show_point(self.names, theta)
-        error = self.callback.exception_at(theta)
-        if error is None and self.source is not None:
-            try:
-                with np.errstate(all="ignore"):
-                    self.source(theta)
-            except BaseException as replayed:
-                error = replayed
+        error = self.callback.exception_at(theta) or self.replay(theta)
         if error is not None:
             return errors.raised(self.name, error, point)
         if self.audit is not None:
@@ -112,14 +148,15 @@ class Routine:
             values.append(self.value(theta, build))
             finite += math.isfinite(values[-1])
             # A model may be finite on only a small part of the prior.
-            if finite == 32 or time.perf_counter() - start > (BUDGET if finite else 100 * BUDGET):
+            late = time.perf_counter() - start > (BUDGET if finite else 100 * BUDGET)
+            if finite == POINTS or (late if self.strict is None else finite and len(points) >= 4 * POINTS):
                 break
         order = np.argsort(-np.array(values), kind="stable")
         return np.reshape(points, (-1, len(self.names)))[order], np.array(values)[order]
 
     def probe(self, theta: Vector) -> None:
         """Time a call, and see whether the same point gives the same value."""
-        values, seconds = [], []
+        self._probed, values, seconds = theta, [], []
         for _ in range(2):
             start = time.perf_counter()
             values.append(self.value(theta))
@@ -149,13 +186,36 @@ class Routine:
                 f'Put {SWITCH} = "{mode}" beside the function and run again.'
             )
 
+    def changed(self, thetas: Matrix, before: Vector) -> str | None:
+        """Describe a point at which the value is no longer what it was, if there is one.
+
+        A solver that fails may leave another value each time. Such a point shows nothing.
+        """
+
+        def close(value: float) -> float:
+            return 1e-7 + 1e-10 * abs(value)
+
+        for theta, old in zip(thetas, before.tolist()) if self.repeatable else ():
+            now = self.value(theta)
+            if differ(now, old, close) and not any(
+                differ(each, now, close) for each in self._again(theta, thetas)
+            ):
+                return f"at {errors.show_point(self.names, theta)}, ln L was {old!r} and is now {now!r}"
+        return None
+
+    def _again(self, theta: Vector, others: Matrix) -> Iterator[float]:
+        """Yield the value after each of some other calls, since what they leave in memory may shape it."""
+        for other in others[:4]:
+            self.callback(other)
+            yield self.value(theta)
+
     def check_indices(self, thetas: Matrix) -> None:
         """Interpret the source, looking only for an index out of range."""
-        for theta in _within(thetas[:8], BUDGET):
+        for theta in _within(thetas[:INTERPRETED_POINTS], BUDGET):
             try:
                 if not self.too_slow_to_interpret:
-                    self._interpret(theta, slow=True)
-            except IndexError as error:
+                    self._interpret(theta)
+            except IndexError as error:  # whatever On_error says, since the decorated helper would not raise
                 raise errors.raised(self.name, error, errors.show_point(self.names, theta)) from error
             except (Exception, SystemExit):  # it may need its decorators
                 return
@@ -163,7 +223,7 @@ class Routine:
     def _against_strict(self, points: Matrix, tolerance: Tolerance) -> str | None:
         assert self.strict is not None
         if self.callback is not self.strict:
-            for theta in _within(points, 2 * BUDGET):
+            for theta in points:
                 fast, exact = self.callback(theta), self.value(theta, self.strict)
                 if fast is None or self._apart(theta, fast, exact, tolerance):
                     point = errors.show_point(self.names, theta)
@@ -171,18 +231,21 @@ class Routine:
         return None
 
     def _against_interpreter(self, points: Matrix) -> str | None:
-        for theta in _within(points[:8], BUDGET):
-            if self.too_slow_to_interpret:
+        assert self.source is not None
+        enough = self._lines + SOME_LINES
+        for theta in points[:INTERPRETED_POINTS]:
+            if self.too_slow_to_interpret or self._lines > enough:
                 break
-            start = time.perf_counter()
             built = self.value(theta, self.strict)
             try:
-                true = self._interpret(theta, slow=time.perf_counter() - start > 1e-3)
+                true = self._interpret(theta)
             except (Exception, SystemExit) as error:
                 # Where the math module raises, machine code goes on with NaN or infinity, as C and NumPy do.
-                if not _is_arithmetic(error):
+                if _is_arithmetic(error):
+                    continue
+                if not (self.source.reject and rejectable(error)):
                     raise errors.raised(self.name, error, errors.show_point(self.names, theta)) from error
-                continue
+                true = math.nan
             if true is not None and self._apart(theta, built, true, meaning):
                 point = errors.show_point(self.names, theta)
                 return (
@@ -190,31 +253,28 @@ class Routine:
                 )
         return None
 
-    def _interpret(self, theta: Vector, slow: bool) -> float | None:
-        outcome: list[float | BaseException] = []
+    def _interpret(self, theta: Vector) -> float | None:
+        """Return the interpreter's value, or None if that takes too many lines of the user's code."""
+        assert self.source is not None
+        limit, former = self._lines + MOST_LINES, sys.gettrace()
 
-        def work() -> None:
-            assert self.source is not None
+        def count(frame: FrameType, event: str, _: object) -> Any:
+            if event == "call" and frame.f_globals.get("__name__", "").partition(".")[0] in LIBRARIES:
+                return None
+            self._lines += 1
+            if self._lines > limit:
+                raise _Abandoned
+            return count
+
+        with np.errstate(all="ignore"):
+            sys.settrace(count)
             try:
-                with np.errstate(all="ignore"):
-                    outcome.append(self.source(theta))
-            except BaseException as error:
-                outcome.append(error)
-
-        if slow:
-            thread = threading.Thread(target=work, daemon=True)
-            thread.start()
-            thread.join(PATIENCE)
-            if not outcome:
-                ident = ctypes.c_ulong(thread.ident or 0)
-                ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(SystemExit))
+                return self.source(theta)
+            except _Abandoned:
                 self.too_slow_to_interpret = True
                 return None
-        else:
-            work()
-        if isinstance(outcome[0], BaseException):
-            raise outcome[0]
-        return outcome[0]
+            finally:
+                sys.settrace(former)
 
     def _apart(self, theta: Vector, value: float, exact: float, tolerance: Tolerance) -> bool:
         if not differ(value, exact, tolerance):
@@ -267,7 +327,7 @@ def build(source: UserFunction, names: Sequence[str], draws: Draws) -> tuple[Rou
     with np.errstate(all="ignore"):
         if routine.kind == "python":
             if routine.audit is not None:
-                routine.audit(np.array(list(itertools.islice(draws(), 8))))
+                routine.audit(np.array(list(itertools.islice(draws(), INTERPRETED_POINTS))))
             tried, values = routine.survey(draws)
         if len(tried):
             routine.probe(tried[0])
@@ -280,6 +340,11 @@ def _compiled(
     code = model_code.link(source.function, (np.empty(source.n_parm), *source.arguments))
     fast, strict = (machine_code(source, code.addresses[name], code) for name in model_code.BUILDS)
     plain = source.without_decorators()
+    if source.reject:
+        if code.allocates and any(strict(theta) is None for theta in itertools.islice(draws(), POINTS)):
+            raise model_code.Refusal("it often raises, and compiled code then never frees its arrays")
+        # Only the interpreter can tell an exception from a limit of machine code, such as 64 bits.
+        fast, strict = (or_interpreted(build, plain) for build in (fast, strict))
     routine = Routine(source.name, names, "compiled", fast if mode == "fast" else strict, plain, strict)
     try:
         tried, values = routine.survey(draws, strict)

@@ -43,6 +43,8 @@ def from_functions(
     predict: Callable[..., Any] | None = None,
     args: Any = None,
     kwargs: Any = None,
+    *,
+    reject: bool = False,
 ) -> Model:
     given = calls.inputs(read_only(data), args, kwargs)
     content = (given.data, given.args, given.kwargs) if given.args or given.kwargs else given.data
@@ -57,7 +59,7 @@ def from_functions(
         call = caller.call("log_likelihood", log_likelihood, [given])
         if data is not None and not any(each is given.data for each in call.arguments):
             caller.notes.append("There is data, but log_likelihood has no argument named data to receive it.")
-        source = UserFunction("log_likelihood", *call, len(priors.names))
+        source = UserFunction("log_likelihood", *call, len(priors.names), reject)
         model = _assemble(
             lambda points: checked.build(source, priors.names, points),
             caller,
@@ -65,13 +67,14 @@ def from_functions(
             given,
             given.data if isinstance(given.data, np.ndarray) else None,
             _non_finite(given.data) or _non_finite(given.args),
+            reject,
         )
     model.hashes = hashes
     return model
 
 
 def from_files(ini: Ini, table: Table) -> Model:
-    folder = ini.settings.model_dir
+    folder, reject = ini.settings.model_dir, ini.settings.on_error == "reject"
     assert folder is not None
     python, c = folder / "user_logll.py", folder / "user_logll.c"
     if not (python.is_file() or c.is_file()):
@@ -93,12 +96,12 @@ def from_files(ini: Ini, table: Table) -> Model:
                     "not guess that the priors are uniform. Move the function there."
                 )
             given = _inputs(module, _prepared(module, raw, project))
-            likelihood = _python_likelihood(python, module, raw, given, caller)
+            likelihood = _python_likelihood(python, module, raw, given, caller, reject)
         else:
             from niic.model import c_model
 
-            library = c_model.CModel(c, raw, len(priors.names))
-            likelihood = functools.partial(library.build, priors.names)
+            library = c_model.CModel(c, raw, priors.names, reject)
+            likelihood = library.build
 
         def find(name: str, default: Any = None) -> Any:
             return getattr(prior_module, name, getattr(module, name, default))
@@ -110,7 +113,7 @@ def from_files(ini: Ini, table: Table) -> Model:
             getattr(module, "DERIVED", getattr(prior_module, "DERIVED", ())),
             getattr(module, "predict", None),
         )
-        model = _assemble(likelihood, caller, parts, given, raw, table.non_finite)
+        model = _assemble(likelihood, caller, parts, given, raw, table.non_finite, reject)
     # Only now, since a function may import a helper when it is first called.
     model.files = list(
         dict.fromkeys([*(library.files if library else project.sources), *prior_project.sources])
@@ -145,6 +148,7 @@ def _assemble(
     given: Inputs,
     table: np.ndarray | None,
     non_finite: str | None,
+    reject: bool,
 ) -> Model:
     priors, blocks = symmetry.blocks(parts.exchangeable, caller.priors)
     names = priors.names
@@ -157,7 +161,9 @@ def _assemble(
     factor = None
     if parts.factor is not None:
         call = caller.call("log_prior_factor", parts.factor, [Inputs()])
-        factor, _, _ = checked.build(UserFunction("log_prior_factor", *call, len(names)), names, points)
+        factor, _, _ = checked.build(
+            UserFunction("log_prior_factor", *call, len(names), reject), names, points
+        )
         # The likelihood need not be defined where the factor rules a point out.
         points = functools.partial(_draws, priors, factor)
     built, tried, values = likelihood(points)
@@ -203,7 +209,7 @@ def _inputs(module: ModuleType, data: Any) -> Inputs:
 
 
 def _python_likelihood(
-    path: Path, module: ModuleType, table: Matrix, given: Inputs, caller: Caller
+    path: Path, module: ModuleType, table: Matrix, given: Inputs, caller: Caller, reject: bool
 ) -> Likelihood:
     names, data = caller.priors.names, given.data
     plain, tempered = getattr(module, "log_likelihood", None), getattr(module, "logll_beta", None)
@@ -216,14 +222,14 @@ def _python_likelihood(
     inner = getattr(getattr(undecorated(tempered), "__code__", None), "co_names", ())
     if plain is not None and "log_likelihood" not in inner:
         call = caller.call(f"log_likelihood in {path}", plain, given.choices())
-        source = UserFunction("log_likelihood", *call, len(names))
+        source = UserFunction("log_likelihood", *call, len(names), reject)
         return lambda points: checked.build(source, names, points)
     if not (callable(tempered) and accepts(tempered, 4)):
         raise InputError(
             f"{path}: logll_beta must take (ptr_one_chain, nline_data, data_NlineNdim, beta_one)."
         )
     flat = table.reshape(-1) if data is table else data
-    source = UserFunction("logll_beta", tempered, (len(table), flat, 1.0), len(names))
+    source = UserFunction("logll_beta", tempered, (len(table), flat, 1.0), len(names), reject)
 
     def likelihood(points: Draws) -> tuple[Routine, Matrix, Vector]:
         built, tried, values = checked.build(source, names, points)

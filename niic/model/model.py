@@ -9,9 +9,12 @@ import numpy as np
 
 from niic.errors import ModelError
 from niic.model import errors
-from niic.model.checked import SWITCH, Routine, differ
+from niic.model.callbacks import rejectable
+from niic.model.checked import SWITCH, Routine
 from niic.priors.prior_set import Priors
 from niic.state import INFINITE, NEVER_FINITE, RAISED, Failure, Matrix, Prior, Target, Vector
+
+REJECT = "If such points should count as impossible, set On_error to reject. A saved run can then be resumed."
 
 
 @dataclass
@@ -77,6 +80,12 @@ class Model:
 
     def error(self, failure: Failure) -> ModelError:
         """Explain a failure. Only the process that met it knows why a function with state raised."""
+        error = self._cause(failure)
+        if rejectable(error.__cause__):
+            error.args = (f"{error}\n{REJECT}",)
+        return error
+
+    def _cause(self, failure: Failure) -> ModelError:
         point = errors.show_point(self.priors.names, failure.theta)
         if failure.status == RAISED and self.priors.transform and np.isnan(failure.theta).all():
             advice = f'The machine code of the priors failed. To see why, put {SWITCH} = "off" beside them.'
@@ -101,6 +110,9 @@ class Model:
                 value = routine.callback(theta)
             if value is None or not np.isfinite(value):
                 break
+        if routine.source is not None and routine.source.reject and (error := routine.replay(theta)):
+            raised = errors.raised(routine.name, error, point)
+            return ModelError(f"The model is never finite at the starting points tried: {raised}")
         return self.never_finite(f"at the starting points tried: {routine.name} returned {value} at {point}")
 
     def never_finite(self, where: str) -> ModelError:
@@ -115,13 +127,11 @@ class Model:
         for routine in self._routines:
             routine.recheck(np.atleast_2d(thetas))
 
-    def reproduces(self, thetas: Matrix, log_likelihoods: Vector) -> bool:
-        """Say whether ln L is still what a checkpoint recorded at these points.
+    @property
+    def builds(self) -> dict[str, str]:
+        return {routine.name: routine.build for routine in self._routines}
 
-        This sees what no hash can, such as an edit to a file that the model reads.
-        """
-        routine = self.log_likelihood
-        return not routine.repeatable or not any(
-            differ(routine.value(theta), float(old), lambda value: 1e-7 + 1e-10 * abs(value))
-            for theta, old in zip(thetas, log_likelihoods)
-        )
+    def use_builds(self, builds: dict[str, str]) -> None:
+        """Run each function as a stored run did, since builds differ in their last digits."""
+        for routine in self._routines:
+            self.notes += routine.use(builds.get(routine.name, routine.build))

@@ -72,7 +72,7 @@ def _run(job: Job, options: Options, display: Display, ranks: "Leader | None") -
         results = held.enter_context(ResultsDir(settings.results_dir)) if settings.results_dir else None
         if results and not (options.resume or options.overwrite):
             results.refuse_results()
-        model = job.load(display.note)
+        model = job.load(display.note, options.resume)
         if results and options.resume and results.holds_results():
             first = start.resumed(settings, model, results)
         else:
@@ -113,7 +113,12 @@ def _team(
         if threads not in (None, 1):
             display.note("Under a launcher each rank is one worker, so the number of threads has no effect.")
         return ranks.begin(tuner.target, model.error, start.coldest(tuner)[0][0])
-    if threads:
+    if threads and threads > 1 and not model.thread_safe:
+        display.note(
+            "This model runs on one thread. It is plain Python or C, where two calls at once can spoil each "
+            f"other's values. For more cores, give --processes {threads}, or processes={threads} in Python."
+        )
+    elif threads:
         return Threads(tuner.target, model.error, int(threads), None)
     most = launcher.cores() if model.thread_safe else 1
     return Threads(tuner.target, model.error, most, model.seconds_per_call)

@@ -1,6 +1,7 @@
 """A run's inputs, from files or from Python."""
 
 import dataclasses
+import json
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -35,8 +36,10 @@ class Job:
     sources: list[Path] = dataclasses.field(default_factory=list)  # the files read, besides the model's
     shape: tuple[int, ...] = ()  # of the data file's table, once it is loaded
 
-    def load(self, say: Say) -> "Model":
+    def load(self, say: Say, resuming: bool = False) -> "Model":
         model = self.loader(say)
+        if resuming and self.settings.results_dir:
+            model.use_builds(_stored_builds(self.settings.results_dir))
         for note in model.notes:
             say(note)
         s = self.settings
@@ -58,6 +61,18 @@ class Job:
             if source.is_file():
                 copies[f"{layout.INPUTS}/{inner}"] = source
         return copies
+
+
+def _stored_builds(folder: Path) -> dict[str, str]:
+    try:
+        return dict(json.loads((folder / layout.RECORD).read_bytes())["builds"])
+    except (
+        OSError,
+        ValueError,
+        LookupError,
+        TypeError,
+    ):  # the resume itself says what is wrong
+        return {}
 
 
 def from_ini(path: Path, overrides: Iterable[str]) -> Job:
@@ -89,7 +104,7 @@ def from_functions(keys: dict[str, Any], *functions: Any) -> Job:
     def loader(say: Say) -> "Model":
         for note in settings.notes:
             say(note)
-        model = load.from_functions(*functions)
+        model = load.from_functions(*functions, reject=settings.on_error == "reject")
         settings.check_parameters(model.priors.names, model.priors.bounds)
         return model
 

@@ -57,10 +57,9 @@ def resumed(settings: Settings, model: "Model", results: ResultsDir) -> Start:
         raise resume.unusable(
             results.path, [f"the checkpoint does not fit this niic, since {unfit}"]
         ) from None
-    if not model.reproduces(*coldest(tuner)):
-        resume.refuse(
-            results.path, ["the model has changed, or a file that it reads: ln L is not what it was"]
-        )
+    # This sees what no hash can, such as an edit to a file that the model reads.
+    if change := model.log_likelihood.changed(*coldest(tuner)):
+        resume.refuse(results.path, [f"the model has changed, or a file that it reads: {change}"])
     return Start(tuner, old | record, lengths, fault)
 
 
@@ -141,6 +140,7 @@ def new_record(settings: Settings, model: "Model", seed: int) -> dict[str, Any]:
         "priors": model.priors.describe(),
         "exchangeable": [[names[i] for i in block] for block in model.blocks],
         "hashes": model.hashes,
+        "builds": model.builds,
     }
 
 

@@ -13,6 +13,7 @@ from niic.storage.folder import tail_checksum
 # These do not shape the draws. The hash of the data answers for how the table was read.
 FREE = {"max_calls", "max_seconds", "checkpoint_seconds", "results_dir", "model_dir", "fout_len", "n_parm"}
 FREE |= {"data_file", "data_columns", "ndim_data", "delimiter", "init_rand_seed"}
+FREE |= {"on_error"}  # it matters only from the point at which the run would have stopped
 MAY_RISE = {"n_iter", "target_ess"}
 FOLLOW_N_ITER = {"n_iter_a_stack", "n_stoptune", "n_stoptuneladder", "i_save_begin"}  # by default
 

@@ -1,9 +1,11 @@
 """Models written in C for Nii-C."""
 
+import re
 import shutil
 
 import numpy as np
 import pytest
+import rig
 
 import niic
 from niic.errors import InputError, ModelError
@@ -69,3 +71,27 @@ def test_a_fault_in_mid_run_stops_it(files, fault, message):
     load(files, "return", f"if (fabs(p[0]) < 0.02 && p[1] < 1.1) {fault};\n    return")
     with pytest.raises(ModelError, match=message):
         niic.run(files.ini, progress=False)
+
+
+@pytest.mark.parametrize(
+    "crash", ["*(volatile double *) 8 = 1", "abort()", "for (;;) *(volatile char *) alloca(999) = 1"]
+)
+def test_a_crash_names_the_point(files, crash):
+    files.write("the scale.h", "#include <alloca.h>\n#define SCALE 1\n")
+    files.write("user_logll.c", MODEL.replace("return", f"if (p[0] > 0) {crash};\n    return"))
+    done = rig.finish(rig.start([*rig.NIIC, "check", "input.ini"], files.folder))
+    found = re.search(r"user_logll.c crashed \(\w.*\) at a = (\S+), b = (\S+)\. ", done.stderr)
+    assert done.returncode == 1 and 0 < float(found[1]) < 2 and 1 < float(found[2]) < 3
+
+
+def test_what_a_header_declares_is_found_in_the_c_file_beside_it(files):
+    files.write("alloc.h", "double *alloc_1d_double(int n);\n")
+    files.write("alloc.c", "#include <stdlib.h>\ndouble *alloc_1d_double(int n) { return calloc(n, 8); }\n")
+    model = load(files, "    return", '#include "alloc.h"\nfree(alloc_1d_double(3));\nreturn')
+    assert model.log_likelihood.value(np.ones(2)) == pytest.approx(files.exact([1, 1]))
+    assert {path.name for path in model.files} == {"user_logll.c", "the scale.h", "alloc.h", "alloc.c"}
+
+
+def test_exit_can_be_rejected(files):
+    load(files, "return", "if (p[0] == 0.5) exit(1);\n    return")
+    assert np.isnan(files.load(None, "On_error=reject").log_likelihood.value(np.array([0.5, 2.0])))

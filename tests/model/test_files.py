@@ -115,7 +115,7 @@ def test_an_edit_to_a_helper_or_to_a_file_that_it_reads_takes_effect(files, monk
         assert models[-1].log_likelihood.value(THETA) == scale * entry * 1.5
     assert models[0].hashes["model"] != models[1].hashes["model"]
     assert files.folder / "helper.py" in models[0].files
-    assert [model.reproduces(THETA[None], np.array([31.5])) for model in models] == [False, False, True]
+    assert [bool(m.log_likelihood.changed(THETA[None], np.array([31.5]))) for m in models] == [1, 1, 0]
     assert not list(files.folder.rglob("*.pyc"))
 
 

@@ -1,8 +1,11 @@
 """Every way of writing a likelihood gives the interpreter's values, compiled where that is possible."""
 
 import functools
+import itertools
 import math
 import re
+import threading
+import types
 from typing import NamedTuple
 
 import numba
@@ -10,6 +13,7 @@ import numpy as np
 import pytest
 import scipy.special
 
+import niic
 from niic.compile import vectorise
 from niic.errors import InputError, ModelError
 from niic.model import checked
@@ -261,7 +265,7 @@ def test_a_call_too_slow_to_interpret_is_abandoned(monkeypatch):
             x = 0.5 * x + 0.1
         return x
 
-    monkeypatch.setattr(checked, "PATIENCE", 0.01)
+    monkeypatch.setattr(checked, "MOST_LINES", 1000)
     model = from_functions(long, PRIORS)
     assert model.kind == "compiled" and model.log_likelihood.too_slow_to_interpret
 
@@ -272,3 +276,23 @@ def test_a_model_compiles_without_a_vector_maths_library(monkeypatch):
 
     monkeypatch.setattr(vectorise, "variants", tuple)
     check(waves, XY, "compiled")
+
+
+def test_the_choice_of_build_does_not_depend_on_the_clock(monkeypatch):
+    def on_a_tenth(theta, data):
+        return compensated(theta, data) - 1e6 if theta[1] > 2.8 else 0.0
+
+    hours = itertools.count(0.0, 3600.0)
+    monkeypatch.setattr(checked, "time", types.SimpleNamespace(perf_counter=lambda: next(hours)))
+    assert from_functions(on_a_tenth, PRIORS, XY).builds == {"log_likelihood": "strict"}
+
+
+def test_two_threads_never_share_a_plain_python_model(capsys):
+    callers = set()
+
+    def keeping_state(theta):
+        callers.add(threading.get_ident())
+        return -(theta[0] ** 2)
+
+    niic.sample(keeping_state, PRIORS, algorithm="classic", n_iter=500, n_beta=4, threads=2, progress=True)
+    assert len(callers) == 1 and "processes=2" in capsys.readouterr().err
