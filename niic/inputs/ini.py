@@ -1,6 +1,5 @@
 """From the text of input.ini to Settings, parameter ranges and the user's own keys."""
 
-import configparser
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any
 
 from niic.errors import InputError
 from niic.inputs import values
-from niic.inputs.files import open_text
+from niic.inputs.files import NOT_UTF8, open_text
 from niic.inputs.settings import KEYS, Entry, Settings, near_miss
 from niic.limits import MAX_INI_BYTES, MAX_PARAMETERS
 
@@ -17,7 +16,7 @@ _COMMENT = re.compile(
     r"""(?P<kept> [:=][ \t]* (?: "[^"\n]*" | '[^'\n]*' | ;(?=[ \t]|$) ) )
       | (?: (?<!\S) | (?<=\d) ) /\* (?s:.*?) (?: \*/ | (?P<open>\Z) )
       | (?<!\S) (?: \# | // | ;(?![ \t]*[-+.\d]) ) .*
-      | ^[ \t]* [;%!] .*""",
+      | ^[ \t]* (?: ; | [%!] (?! [^\s:=]+ _(?i:min|max) [ \t]* [:=] ) ) .*""",
     re.VERBOSE | re.MULTILINE,
 )
 _GLUED_COMMENT = re.compile(r"^([-+\d.,eE_\s]*\d)(?:#.*|;)$")
@@ -36,6 +35,7 @@ class Ini:
         self.settings = settings
         self.notes = notes
         self._own = own
+        self._order = {key: place for place, key in enumerate(own)}
         self._read: set[str] = set()
 
     def __contains__(self, key: str) -> bool:
@@ -85,8 +85,8 @@ class Ini:
         return next((form for form in (_cased(key), key.lower()) if form in self._own), None)
 
     def _first_end(self, name: str) -> str:
-        ends = {self._find(f"{name}_{end}") for end in ("min", "max")}
-        return next(key for key in self._own if key in ends)
+        ends = filter(None, (self._find(f"{name}_{end}") for end in ("min", "max")))
+        return min(ends, key=self._order.__getitem__)
 
     def _entry(self, key: str) -> Entry:
         found = self._find(key)
@@ -145,20 +145,21 @@ def _entries(path: Path, text: str, notes: list[str]) -> Iterator[Entry]:
     lines = dict(_lines(path, text))
     if len(lines) > _MOST_LINES:
         raise InputError(f"{path} has over {_MOST_LINES:,} lines of settings. Is it the data file?")
-    parser = configparser.RawConfigParser(allow_no_value=True, comment_prefixes=())
-    parser.optionxform = str  # type: ignore[assignment, method-assign]
     last: Entry | None = None
     for number, line in lines.items():
         place, bare = f"{path}, line {number}", line.strip()
-        # A line at a time, since configparser keeps no line numbers and would join indented lines.
-        key, value = bare, None
-        if bare[0] not in "[:=":
-            parser.read_file([f"[{number}]", " ".join(bare.split()) if len(bare) > 999 else bare])
-            ((key, value),) = parser.items(str(number))
-        if value is not None:
+        if "\ufffd" in bare:
+            raise InputError(f"{place} reads {bare!r:.60}, {NOT_UTF8}")
+        if bare[0] in "%!":
+            raise InputError(
+                f"{place}: {bare!r:.60} could be a comment or a range. Start a comment with #, and a "
+                f"parameter's name with something other than {bare[0]}."
+            )
+        key, *value = re.split("[:=]", bare, maxsplit=1)
+        if key and value:
             if last is not None:
                 yield _finished(last)
-            last = Entry(key, value, place)
+            last = Entry(key.rstrip(), value[0].strip(), place)
         elif last is not None and _goes_on(last):
             last = last._replace(value=f"{last.value} {bare}".strip())
         elif last is not None and (_is_numbers(bare) or (line[0].isspace() and len(bare.split()) == 1)):

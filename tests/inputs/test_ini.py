@@ -1,4 +1,6 @@
+import cProfile
 import os
+import pstats
 from pathlib import Path
 
 import pytest
@@ -96,6 +98,7 @@ def test_an_old_value_on_the_next_line_is_ignored_with_a_notice(tmp_path):
         ("N_beta: 3", "N_beta 3", 2, "Write 'key: value'"),
         ("N_beta: 3", ": 3", 2, "Write 'key: value'"),
         ("N_beta: 3", "/* N_beta: 3", 2, "never ends"),
+        ("a_m", "%dust_m", 4, "could be a comment or a range"),
         ("20", "0,5", 5, "point for decimals"),
         ("20", "nan", 5, "must be a number"),
         ("0.01, ", "", 3, "2 values, but N_beta = 3"),
@@ -119,6 +122,22 @@ def test_refusals_name_the_file_and_line(tmp_path, old, new, line, words):
         ini = load(tmp_path, CLEAN.replace(old, new))
         priors = Priors(ini.ranges())
         ini.settings.check_parameters(priors.names, priors.bounds)
+
+
+def test_names_as_astronomers_write_them(tmp_path):
+    text = CLEAN.replace("a_m", "µ_m") + "% a remark: none\n[Fe/H]_min: -1\n[Fe/H]_max = 1\n"
+    assert load(tmp_path, text).ranges() == {"µ": (-2.5, 20), "[Fe/H]": (-1, 1)}
+    with pytest.raises(InputError, match=r"line 4 reads .*UTF-8"):
+        load(tmp_path, text.encode("latin-1"))
+
+
+def test_the_work_grows_only_in_step_with_the_lines(tmp_path):
+    def calls(n_ranges):
+        with cProfile.Profile() as profile:
+            meaning(load(tmp_path, "".join(f"x{i}_min: 0\nx{i}_max: 1\n" for i in range(n_ranges))))
+        return pstats.Stats(profile).total_calls
+
+    assert calls(1000) < 11 * calls(100)
 
 
 def test_unreadable_files(tmp_path):
