@@ -27,10 +27,15 @@ from niic import {shapes}
 
 
 def priors(ini):
-    return {{
+{guard}    return {{
 {entries}
     }}
 '''
+_UNCONFIRMED = """\
+    # The entries are in the order of the input file, but user_prior.c may have given theta another.
+    # Put them in the order in which the likelihood reads them, and then delete the next line.
+    raise InputError(f"Confirm the order of the parameters: see the comment in {__file__}.")
+"""
 _STAMP = "# Written by `niic prior`, which replaces this file only if it is unedited ({}).\n"
 
 _INI = """\
@@ -95,7 +100,10 @@ def write_prior(ini: Ini, overwrite: bool = False) -> Path:
     path = _prior_folder(ini) / "user_prior.py"
     if path.exists() and not overwrite and not _is_unedited(path):
         raise InputError(f"{path} has been edited, so it was left alone. Pass --overwrite to replace it.")
-    text = _prior_text(dict.fromkeys(ranges, "Uniform"))
+    # Numbered ranges give their own order. Nii-C's named ones get theirs from the C source.
+    named = list(ranges)[1:] and not all(re.fullmatch(r"para\d+", name) for name in ranges)
+    in_doubt = named and any(each.with_name("user_prior.c").exists() for each in (path, ini.path))
+    text = _prior_text(dict.fromkeys(ranges, "Uniform"), _UNCONFIRMED if in_doubt else "")
     _write({path: _stamp(text) + text})
     return path
 
@@ -139,10 +147,11 @@ def _prior_folder(ini: Ini) -> Path:
     return folder if settled or has_model else folder / "models"
 
 
-def _prior_text(shapes: dict[str, str]) -> str:
+def _prior_text(shapes: dict[str, str], guard: str = "") -> str:
     quoted = {json.dumps(name, ensure_ascii=False): shape for name, shape in shapes.items()}
     entries = "\n".join(f"        {name}: {shape}(*ini.range({name}))," for name, shape in quoted.items())
-    return _PRIOR.format(shapes=", ".join(sorted(set(shapes.values()))), entries=entries)
+    imported = sorted({*shapes.values(), *["InputError"] * bool(guard)})
+    return _PRIOR.format(shapes=", ".join(imported), entries=entries, guard=guard)
 
 
 def _stamp(text: str) -> str:

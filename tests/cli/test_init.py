@@ -75,3 +75,14 @@ def test_a_new_project_never_overwrites_or_hides_a_file(tmp_path, name):
 def test_the_size_of_a_template_is_checked(tmp_path, n):
     with pytest.raises(InputError, match="from 1 to 1,000"):
         new_project(tmp_path, n)
+
+
+@pytest.mark.parametrize("place", ["user_prior.c", "models/user_prior.c"])
+def test_named_ranges_beside_a_c_prior_do_not_run_until_their_order_is_confirmed(tmp_path, place):
+    path = new_project(tmp_path)
+    (tmp_path / place).touch()
+    prior = write_prior(inis.read(path), overwrite=True)
+    with pytest.raises(InputError, match=r"Confirm the order.*user_prior\.py"):
+        niic.run(path)
+    prior.write_text("".join(line for line in prior.read_text().splitlines(True) if "raise" not in line))
+    assert niic.run(path, algorithm="classic", n_iter=100).names == ["slope", "intercept", "noise"]
