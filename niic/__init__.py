@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from niic.priors.distributions import Integer, LogUniform, Normal, Ordered, Uniform, Vector
     from niic.results.compare import compare
     from niic.results.result import Result
+    from niic.results.several import plot_corner
 
 __all__ = [
     "InputError",
@@ -29,6 +30,7 @@ __all__ = [
     "compare",
     "grid",
     "load",
+    "plot_corner",
     "rank",
     "run",
     "sample",
@@ -42,6 +44,7 @@ _HOMES = {
     ),
     "Result": "results.result",
     "compare": "results.compare",
+    "plot_corner": "results.several",
     "rank": "parallel.launcher",
 }
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from niic.errors import InputError
 from niic.results.progress import Display, printable
 from niic.version import __version__
 
@@ -32,6 +33,7 @@ def option(*names: str, help: str, **more: Any) -> Any:
 
 Ini = Annotated[Path, typer.Argument(metavar="INPUT.INI", help="The settings file.", show_default=False)]
 Results = Annotated[Path, typer.Argument(metavar="DIR", help="A results folder.", show_default=False)]
+Folders = Annotated[list[Path], typer.Argument(metavar="DIR...", help="Results folders.", show_default=False)]
 Overrides = Annotated[
     list[str] | None, option("--set", metavar="KEY=VALUE", help="Override a key of the file. Repeatable.")
 ]
@@ -127,13 +129,25 @@ def summary(folder: Results, as_json: AsJson = False, burn: Burn = None) -> None
 
 
 @app.command()
-def plot(folder: Results, picture: Format = Picture.png, burn: Burn = None) -> None:
-    """Draw the figures into DIR/plots."""
+def plot(
+    folders: Folders,
+    out: Annotated[
+        Path | None, option("--out", metavar="FOLDER", help="Where the figures go. Default: DIR/plots.")
+    ] = None,
+    picture: Format = Picture.png,
+    burn: Burn = None,
+) -> None:
+    """Draw a run's figures, or lay the posteriors of several runs over each other."""
     from niic.plots import save
     from niic.results.result import Result
+    from niic.results.several import plot_corner
     from niic.storage.layout import PLOTS
 
-    for path in save.save_all(Result.from_folder(folder, burn).figures(), folder / PLOTS, picture.value):
+    if len(folders) > 1 and out is None:
+        raise InputError("The figure of several runs belongs to none of them. Say where it goes with --out.")
+    results = [Result.from_folder(folder, burn) for folder in folders]
+    figures = results[0].figures() if len(results) == 1 else {"corner": lambda: plot_corner(results)}
+    for path in save.save_all(figures, out or folders[0] / PLOTS, picture.value):
         print(printable(str(path)))
 
 
@@ -141,12 +155,15 @@ def plot(folder: Results, picture: Format = Picture.png, burn: Burn = None) -> N
 def export(
     folder: Results,
     file: Annotated[
-        Path, typer.Argument(metavar="FILE", help=".nc for ArviZ, .csv or .npz.", show_default=False)
+        Path,
+        typer.Argument(
+            metavar="FILE", help="Draws: .nc for ArviZ, .csv or .npz. Table: .tex or .md.", show_default=False
+        ),
     ],
     burn: Burn = None,
     overwrite: Annotated[bool, option("--overwrite", help="Replace FILE if it exists.")] = False,
 ) -> None:
-    """Write the posterior draws to one file."""
+    """Write the posterior draws, or the table for a paper, to one file."""
     from niic.results.result import Result
 
     Result.from_folder(folder, burn).export(file, overwrite)
@@ -182,9 +199,7 @@ def grid(
 
 @app.command()
 def compare(
-    folders: Annotated[
-        list[Path], typer.Argument(metavar="DIR...", help="Results folders.", show_default=False)
-    ],
+    folders: Folders,
     as_json: AsJson = False,
     same_data: Annotated[
         bool,

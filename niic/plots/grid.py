@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter
 from niic.plots import canvas
 from niic.plots.canvas import BLUE, GREY, RED, TEXT, Axes, Figure
 from niic.plots.corner import LEVELS
-from niic.stats.digits import rounded
+from niic.stats.digits import interval
 from niic.stats.grid import GridPosterior
 
 PIXELS = 160
@@ -38,8 +38,8 @@ def marginals(result: GridPosterior) -> Figure:
     for name, upper, lower in zip(names, panels, panels[len(names) :]):
         _curve(upper, result, (name,), zoom=True)
         entry, found = result.describe(name), result.marginal(name)
-        spread = entry["sd"]
-        upper.set_title(f"{rounded(entry['mean'], spread, 3)} ± {rounded(spread, spread, 3)}", **TEXT)
+        title = interval(entry["q16"], entry["q50"], entry["q84"]).math()
+        upper.set_title(title, **canvas.fitting(title, 2.5))
         upper.set_xlabel("")
         upper.tick_params(labelbottom=False)
         lower.plot(found.x, found.cdf, color=BLUE, linewidth=1.2)

@@ -32,7 +32,6 @@ def rounds(rows: Matrix) -> Figure:
         if known.size and np.ptp(known) > 2 * LOG_RANGE:
             top = min(known.max(), known[-1] + LOG_RANGE)
             axes.set_ylim(known[-1] - LOG_RANGE, top + 0.1 * LOG_RANGE)
-        axes.ticklabel_format(axis="y", useOffset=False)
     for axes, label in zip(panels, ("best ln L", "peaks known", "ln Z")):
         axes.set_xlim(0, 1.02 * max(calls[-1], 1))
         axes.set_ylabel(label, **TEXT)

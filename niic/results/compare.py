@@ -2,24 +2,21 @@
 
 import hashlib
 import math
-import os
-from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from niic.errors import InputError
 from niic.results.result import Result
+from niic.results.several import Runs, named
 from niic.results.summary import plain
 from niic.results.verdict import listing
 
 # Kass and Raftery (1995), in the natural logarithm of the Bayes factor.
 STRENGTHS = ((5.0, "very strongly"), (3.0, "strongly"), (1.0, "moderately"))
 
-Run = Result | str | os.PathLike[str]
 
-
-def compare(runs: Iterable[Run] | Mapping[str, Run], same_data: bool = False) -> dict[str, Any]:
+def compare(runs: Runs, same_data: bool = False) -> dict[str, Any]:
     """Compare models of the same data, given equal odds beforehand. Runs are results or their folders.
 
     Bayes factors are against the best model. A run that has not converged is left out, and `reasons` says
@@ -67,15 +64,8 @@ def compare(runs: Iterable[Run] | Mapping[str, Run], same_data: bool = False) ->
     return dict(plain(found | {"notes": notes, "models": models}))
 
 
-def _labelled(runs: Iterable[Run] | Mapping[str, Run]) -> dict[str, Result]:
-    def opened(run: Run) -> Result:
-        return run if isinstance(run, Result) else Result.from_folder(run)
-
-    if isinstance(runs, Mapping):
-        pairs = [(str(name), opened(run)) for name, run in runs.items()]
-    else:
-        results = map(opened, [runs] if isinstance(runs, Result | str | os.PathLike) else runs)
-        pairs = [(str(result.folder or f"model {k}"), result) for k, result in enumerate(results, 1)]
+def _labelled(runs: Runs) -> dict[str, Result]:
+    pairs = named(runs, "model")
     if len(pairs) < 2:
         raise InputError("A comparison needs at least two runs. Give the results of each model.")
     places = [result.folder.resolve() if result.folder else id(result) for _, result in pairs]

@@ -12,7 +12,9 @@ from niic.stats.labels import sort_blocks
 MOST_DERIVED = 100_000
 CURVES = 200
 CURVE_POINTS = 1000
-DATA_POINTS = 20_000
+CENTRAL_POINTS = 1200  # crowd towards the middle of the data, so that one cycle of any period is resolved
+CROWDING = 12.0  # they span e¹² in their distance from the middle, and lie at most 2% of it apart
+DATA_POINTS = 5000
 
 
 def compute(
@@ -24,7 +26,7 @@ def compute(
 ) -> Extras:
     """Evaluate the model's optional functions at the draws, blocks sorted; at a subset if they are many.
 
-    Curves span the first column of `table`, and its second column is kept to draw them over.
+    Curves span the first column of `table`, and its next two are kept to draw them over.
     """
     if not (names or predict) or not result.selection.subset.count:
         return {}
@@ -39,14 +41,27 @@ def compute(
         values = values.reshape(-1, rows.size, len(names))
         extras |= {"derived_names": np.array(names, dtype=str), "derived": values, "derived_rows": rows}
     if predict and table is not None and table.ndim == 2 and table.shape[1] > 1:
-        points = table[np.isfinite(table[:, :2]).all(axis=1), :2].astype(float)
+        points = table[np.isfinite(table[:, :2]).all(axis=1), :3].astype(float)
         if len(points):
-            x = np.linspace(points[:, 0].min(), points[:, 0].max(), CURVE_POINTS)
+            points = points[:: -(-len(points) // DATA_POINTS)]
+            x = _curve_points(points[:, 0])
             picks = np.linspace(0, draws.count - 1, min(CURVES, draws.count)).astype(int)
             extras |= {
                 "predict_x": x,
                 "predict": np.asarray(predict(thetas[picks], x), dtype=float),
                 "predict_rows": rows[picks % rows.size],
-                "data": points[:: -(-len(points) // DATA_POINTS)],
+                "predict_chains": picks // rows.size,
+                "data": points,
             }
     return extras
+
+
+def middle(x: Vector) -> float:
+    """Return the measured x nearest to the middle of their range."""
+    return float(x[np.abs(x - (x.min() + x.max()) / 2).argmin()])
+
+
+def _curve_points(x: Vector) -> Vector:
+    central = np.sinh(np.linspace(-CROWDING, CROWDING, CENTRAL_POINTS)) / np.sinh(CROWDING) * np.ptp(x) / 2
+    central = (middle(x) + central).clip(x.min(), x.max())
+    return np.unique(np.concatenate([np.linspace(x.min(), x.max(), CURVE_POINTS), central, x]))

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from niic.errors import InputError
+from niic.results import extras, modes
 from niic.results.posterior import Posterior
 from niic.results.selection import Draws, thinned
-from niic.state import Matrix
+from niic.state import Matrix, Vector
 from niic.stats.convergence import AutocorrelationTime, autocorrelation_time
-from niic.stats.labels import circular_mean, sort_blocks, unwrap
+from niic.stats.labels import circular_mean, fullest_direction, sort_blocks, unwrap
 from niic.storage.reading import ITERATION, LOG_POSTERIOR
 
 if TYPE_CHECKING:
@@ -23,20 +24,40 @@ MOST_PANELS = 48
 CORNER_NUMBERS = 300_000  # shared among the quantities, since more panels are smaller ones
 TRACE_POINTS = 4000
 LAG_POINTS = 2000
+FEWEST_IN_CYCLE = 30  # points of a curve
 AUTOCORRELATION_NUMBERS = 1_000_000
 
 
-def corner(posterior: Posterior, names: Names, labels: Any, truths: Any, options: dict[str, Any]) -> "Figure":
+def corner(
+    runs: dict[str, Posterior], names: Names, labels: Any, truths: Any, options: dict[str, Any]
+) -> "Figure":
     from niic.plots import corner
+
+    first, *others = runs.values()
 
     def by_name(values: Any) -> Mapping[str, Any]:
         if isinstance(values, Mapping):
             return values
-        return {} if values is None else dict(zip(names or posterior.names, values))
+        return {} if values is None else dict(zip(names or first.names, values))
 
-    shown = _chosen(posterior, names, MOST_IN_CORNER, derived=True)
-    quantities = [q._replace(label=by_name(labels).get(q.name)) for q in _with_derived(posterior, shown)]
-    return corner.plot(quantities, [by_name(truths).get(name) for name in shown], options)
+    shared = _chosen(first, names, None, derived=True)
+    for other in others:
+        known = _chosen(other, names, None, derived=True)
+        shared = [name for name in shared if name in known]
+    if not shared:
+        raise InputError("These runs share no parameter, so they cannot be drawn over each other.")
+    shown = shared if names else shared[:MOST_IN_CORNER]
+    notes = [f"The first {len(shown)} of {len(shared)} quantities"] * (shown != shared)
+    quantities, labels = {}, by_name(labels)
+    for title, posterior in runs.items():
+        peaks = {name: len(found) for name, found in modes.peaks(posterior).items()}
+        quantities[title] = [
+            each._replace(label=labels.get(each.name, each.label), peaks=peaks.get(each.name, 1))
+            for each in _with_derived(posterior, shown, "weights" in options, first)
+        ]
+        if posterior.run.report.get("provisional"):
+            notes.append(f"{title}: provisional" if others else "Provisional")
+    return corner.plot(quantities, [by_name(truths).get(name) for name in shown], "\n".join(notes), options)
 
 
 def trace(posterior: Posterior, names: Names) -> "Figure":
@@ -46,7 +67,7 @@ def trace(posterior: Posterior, names: Names) -> "Figure":
     draws = posterior.read(thinned(range(kept.stop), max(TRACE_POINTS // len(posterior.run.chains), 300)))
     first = min(int(np.searchsorted(draws.index, kept.start)), len(draws.index) - 1)
     height = canvas.Quantity("ln posterior", draws.rows[:, :, LOG_POSTERIOR])
-    return chains.trace([*_quantities(posterior, draws, shown), height], draws.rows[0, :, ITERATION], first)
+    return chains.trace([*_quantities(posterior, draws, shown), height], _iterations(posterior, draws), first)
 
 
 def autocorrelations(posterior: Posterior, names: Names) -> "Figure":
@@ -63,7 +84,7 @@ def autocorrelations(posterior: Posterior, names: Names) -> "Figure":
     draws = posterior.read(kept[:most]) if quick else None
     if draws is None or not all(time.reliable for time in times(draws)):
         draws = posterior.read(thinned(kept, most))
-    spacing = draws.rows[0, 1, ITERATION] - draws.rows[0, 0, ITERATION]
+    spacing = np.diff(_iterations(posterior, draws))[0]
     return chains.autocorrelations(_quantities(posterior, draws, shown), spacing)
 
 
@@ -91,52 +112,115 @@ def tuning(posterior: Posterior) -> "Figure":
     return tuning.ladder_history(history, free, stack, run.report.get("tuning_end"))
 
 
-def predictions(posterior: Posterior) -> "Figure":
-    from niic.plots import predict
+def predictions(
+    posterior: Posterior, period: Any, epoch: Any, errors: Any, labels: tuple[Any, Any]
+) -> "Figure":
+    from niic.plots import canvas, predict
 
     stored = posterior.extras
-    if "predict" not in stored:
+    if "predict" not in stored or not posterior.is_kept(stored["predict_rows"]).any():
         raise InputError(
-            "The run stored no curves. Define predict(theta, x) beside the likelihood, and give data whose "
-            "first two columns are x and y."
+            "The run stored no curves for these draws. Define predict(theta, x) beside the likelihood, and "
+            "give data whose first two columns are x and y."
         )
+    at, data = stored["predict_x"], stored["data"]
+    if errors is True and data.shape[1] < 3:
+        raise InputError("The stored data have no third column. Give the errors as numbers.")
+    if np.size(errors := _best_value(posterior, errors)) not in (1, len(data)):
+        raise InputError(
+            f"errors has {np.size(errors)} values. Give one, or one for each of {len(data)} points."
+        )
+    fold, words = (
+        None,
+        [
+            canvas.Quantity(name, data, posterior.run.labels.get(name), posterior.run.units.get(name)).words()
+            for name in "xy"
+        ],
+    )
+    if set("xy") & {
+        *posterior.names,
+        *posterior.derived_series(),
+    }:  # the labels are then not those of the data
+        words = ["x", "y"]
+    if period is not None:
+        period, centre = _best_value(posterior, period), extras.middle(data[:, 0])
+        if not (period > 0 and np.count_nonzero(np.abs(at - centre) <= period / 2) >= FEWEST_IN_CYCLE):
+            raise InputError(f"The stored curves are too coarse to be folded on a period of {period:g}.")
+        fold = predict.Fold(period, centre if epoch is None else _best_value(posterior, epoch), centre)
+        words[0] = f"phase, for a period of {period:.7g} from {fold.epoch:.11g}"
     curves = stored["predict"][posterior.is_kept(stored["predict_rows"])]
-    return predict.curves_over_data(stored["predict_x"], curves, stored["data"])
+    return predict.curves_over_data(
+        at, curves, data, errors, fold, (labels[0] or words[0], labels[1] or words[1])
+    )
 
 
-def _chosen(posterior: Posterior, names: Names, most: int, derived: bool = False) -> list[str]:
-    """Return the names to draw: by default the first `most` that vary."""
+def _best_value(posterior: Posterior, given: Any) -> Any:
+    """Return what was given or, for a name, its value at the best draw: a median can lie between peaks."""
+    if not isinstance(given, str):
+        return given
+    derived = posterior.derived_series()
+    if given not in (*posterior.names, *derived):
+        raise InputError(
+            f"There is no {given!r}. Give a number, or one of {', '.join([*posterior.names, *derived])}."
+        )
+    draws = posterior.derived_draws() if given in derived else posterior.selection.subset
+    values = derived[given] if given in derived else posterior.points(draws)[:, posterior.names.index(given)]
+    return float(values.flat[draws.rows[:, :, LOG_POSTERIOR].argmax()])
+
+
+def _iterations(posterior: Posterior, draws: Draws) -> Vector:
+    """The draws of one mode come from all chains, so they are only counted."""
+    return np.array(draws.index) if "part" in posterior.run.record else draws.rows[0, :, ITERATION]
+
+
+def _chosen(posterior: Posterior, names: Names, most: int | None, derived: bool = False) -> list[str]:
+    """Return the names to draw: by default the first `most` that vary, and are known at every draw."""
     if len(posterior.selection.kept) < 2:
         raise InputError("The run has saved too few draws to plot. Let it run on.")
     stored = posterior.derived_series() if derived else {}
-    known = [posterior.names[i] for i in posterior.run.free]
-    known += [name for name, values in stored.items() if values.size and np.isfinite(values).all()]
-    names = [names] if isinstance(names, str) else list(names or known[:most])
+    free = [posterior.names[i] for i in posterior.run.free]
+    if not names:
+        usable = [
+            name for name, each in stored.items() if each.size and np.isfinite(each).all() and np.ptp(each)
+        ]
+        return [*free, *usable][:most]
+    known = free + [name for name, values in stored.items() if np.isfinite(values).any()]
+    names = [names] if isinstance(names, str) else list(names)
     if unknown := [name for name in names if name not in known]:
         raise InputError(f"{unknown[0]!r} cannot be plotted. Choose from {', '.join(known)}.")
     return names
 
 
-def _with_derived(posterior: Posterior, names: list[str]) -> list["Quantity"]:
+def _with_derived(
+    posterior: Posterior, names: list[str], every_draw: bool, like: Posterior
+) -> list["Quantity"]:
     """Return parameters and derived quantities at the same draws."""
-    derived = posterior.derived_series()
+    derived, kept = posterior.derived_series(), posterior.selection.kept
     if any(name in derived for name in names):
-        rows = posterior.extras["derived_rows"][posterior.is_kept(posterior.extras["derived_rows"])]
-        index = range(rows[0], rows[-1] + 1, int(rows[1] - rows[0]) if rows.size > 1 else 1)
+        draws = posterior.derived_draws()
     else:
         most = CORNER_NUMBERS // max(len(names), 5) // len(posterior.run.chains)
-        index = thinned(posterior.selection.kept, most)
-    return _quantities(posterior, posterior.read(index), names, derived)
+        draws = posterior.read(kept if every_draw else thinned(kept, most))
+    return _quantities(posterior, draws, names, derived, like)
 
 
 def _quantities(
-    posterior: Posterior, draws: Draws, names: list[str], derived: dict[str, Matrix] | None = None
+    posterior: Posterior,
+    draws: Draws,
+    names: list[str],
+    derived: dict[str, Matrix] | None = None,
+    like: Posterior | None = None,
 ) -> list["Quantity"]:
-    """Return these quantities at `draws`, with blocks sorted and angles about their posterior mean."""
+    """Return these quantities at `draws`, with blocks sorted, and angles on the turn that suits `like`."""
     from niic.plots.canvas import Quantity
 
-    run, values = posterior.run, dict(derived or {})
-    thetas, subset = (sort_blocks(each.thetas, run.blocks) for each in (draws, posterior.selection.subset))
+    run, values, like = posterior.run, dict(derived or {}), like or posterior
+    thetas, known = sort_blocks(draws.thetas, run.blocks), like.points(like.selection.subset)
+    peaks = like.modes.peaks(known) if any(run.periods) else {}
     for i, (name, period) in enumerate(zip(run.names, run.periods)):
-        values[name] = unwrap(thetas[..., i], period, period and circular_mean(subset[..., i], period))
-    return [Quantity(name, values[name]) for name in names]
+        values[name] = thetas[..., i]
+        if period and name in names:
+            # Half a turn from the mean of two opposite peaks is the middle of one of them.
+            centre = fullest_direction if like.names.index(name) in peaks else circular_mean
+            values[name] = unwrap(values[name], period, centre(known[:, like.names.index(name)], period))
+    return [Quantity(name, values[name], run.labels.get(name), run.units.get(name)) for name in names]

@@ -92,12 +92,12 @@ class Result(Posterior):
         truths: Mapping[str, float] | Sequence[float] | None = None,
         **options: Any,
     ) -> "Figure":
-        """Draw histograms and 2-D densities.
+        """Draw histograms and 2-D densities, with each median and 68% interval.
 
         `labels`, which may hold mathtext, and `truths` go by name, or in the order of the names.
         `options` are keywords of `corner.corner`.
         """
-        return figures.corner(self, names, labels, truths, options)
+        return figures.corner({"": self}, names, labels, truths, options)
 
     def plot_trace(self, names: Sequence[str] | None = None) -> "Figure":
         """Draw the β = 1 chains against the iteration, with the discarded part shaded."""
@@ -114,9 +114,20 @@ class Result(Posterior):
         """Draw how the run went: the search and ln Z by round, or the ladder and the proposal widths."""
         return figures.tuning(self)
 
-    def plot_predict(self) -> "Figure":
-        """Draw the model's `predict` at posterior draws, over the data."""
-        return figures.predictions(self)
+    def plot_predict(
+        self,
+        period: str | float | None = None,
+        epoch: str | float | None = None,
+        errors: Any = None,
+        xlabel: str | None = None,
+        ylabel: str | None = None,
+    ) -> "Figure":
+        """Draw the credible band of the model's `predict` over the data, and the residuals.
+
+        `period` folds the figure, with phase 0 at `epoch`. Each is a number, or a name, which stands for its
+        value at the best draw. `errors` are numbers, a name, or True or False for the data's third column.
+        """
+        return figures.predictions(self, period, epoch, errors, (xlabel, ylabel))
 
     def figures(self) -> dict[str, Callable[[], "Figure"]]:
         """Return, by file name, the method for each figure for which the run has the material."""

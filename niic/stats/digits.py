@@ -62,6 +62,8 @@ def interval(low: float, median: float, high: float) -> Interval:
     if all(float(value).is_integer() and abs(value) < 1e9 for value in (low, median, high)):
         return Interval(f"{median:z.0f}", f"{errors[0]:.0f}", f"{errors[1]:.0f}", 0)
     least = min((error for error in errors if error > 0), default=abs(median) * 1e-8)
+    if low > 0 and errors[0] > 3 * errors[1] > 0:  # it spans decades, and must not seem to reach zero
+        least = min(least, max(10 * low, least / 100))
     size = max(abs(median), least)
     power = math.floor(math.log10(size)) if size < 1e-3 or least >= 1e4 else 0
 
@@ -69,5 +71,5 @@ def interval(low: float, median: float, high: float) -> Interval:
         decimals = 1 - math.floor(math.log10(float(f"{spread / 10.0**power:.1e}")))
         return f"{round(value / 10.0**power, decimals):z.{max(decimals, 0)}f}"
 
-    above, below = (written(error, error if error > 10 * least else least) for error in errors)
+    above, below = (written(error, error if error > 10 * min(errors) > 0 else least) for error in errors)
     return Interval(written(median, least), above, below, power)

@@ -29,6 +29,16 @@ def circular_mean(angles: Vector, period: tuple[float, float], weights: Vector |
     return float(lower + direction / (2 * np.pi) % 1.0 * (upper - lower))
 
 
+def fullest_direction(angles: Vector, period: tuple[float, float]) -> float:
+    """Return the direction opposite the emptiest hundredth of the angles, within the period's range."""
+    lower, turn = period[0], period[1] - period[0]
+    ordered, k = np.sort((angles - lower) % turn), max(angles.size // 100, 1)
+    round_again = np.append(ordered, ordered[:k] + turn)
+    first = int((round_again[k:] - ordered).argmax())
+    first += int(np.diff(round_again[first : first + k + 1]).argmax())
+    return float(lower + (round_again[first] + round_again[first + 1] + turn) / 2 % turn)
+
+
 def unwrap(values: Vector, period: Period, centre: float | None = None) -> Vector:
     """Move angles by whole turns to within half a turn of `centre`, by default their mean direction."""
     if period is None or values.size == 0:

@@ -12,7 +12,7 @@ import numpy as np
 
 from niic.state import Indices, Matrix, Vector
 from niic.stats.evidence import Estimate, jackknife, stretch_sums
-from niic.stats.labels import Period
+from niic.stats.labels import Period, fullest_direction
 from niic.stats.valleys import FEWEST, barriers, place, valleys
 
 MOST_DRAWS = 10_000  # examined; more would be so correlated that their clumps passed for peaks
@@ -153,11 +153,7 @@ def _origin(x: Matrix, turns: Vector) -> Vector:
     """Return a point among the draws, but for each angle the direction opposite its emptiest stretch."""
     origin = x[0].copy()
     for i in np.flatnonzero(turns):
-        ordered, k = np.sort(x[:, i] % turns[i]), max(len(x) // 100, 1)
-        round_again = np.append(ordered, ordered[:k] + turns[i])
-        first = int((round_again[k:] - ordered).argmax())
-        first += int(np.diff(round_again[first : first + k + 1]).argmax())
-        origin[i] = (round_again[first] + round_again[first + 1] + turns[i]) / 2
+        origin[i] = fullest_direction(x[:, i], (0.0, turns[i]))
     return origin
 
 

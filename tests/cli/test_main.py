@@ -5,6 +5,7 @@ import subprocess
 import sys
 from unittest import mock
 
+import made_up
 import pytest
 import rig
 
@@ -33,6 +34,12 @@ def test_a_run_shows_progress_and_ends_with_the_summary(command):
     assert status == 0 and "seed 7" in errors and "step 0 of 3,000" in errors
     assert "noise" in out and "converged" in out.lower()
     assert command("run", "input.ini", "--overwrite", "--quiet") == (0, "", "")
+
+
+def test_several_runs_are_plotted_together_where_the_user_says(command, tmp_path):
+    runs = [str(made_up.write(tmp_path / name, made_up.gaussian(n_parm=1))) for name in ("one", "other")]
+    assert "--out" in command("plot", *runs)[2]
+    assert command("plot", *runs, "--out", "both")[:2] == (0, "both/corner.png\n")
 
 
 def test_a_budget_ends_the_run_cleanly(command):

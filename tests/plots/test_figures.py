@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -5,6 +6,7 @@ import made_up
 import numpy as np
 import pytest
 
+import niic
 from niic.errors import InputError
 from niic.plots import save
 from niic.results import extras
@@ -31,7 +33,7 @@ def test_every_figure_is_written_whatever_the_names_hold(tmp_path):
     paths = save.save_all(result.figures(), tmp_path / "plots", "pdf")
     assert {path.stem for path in paths} == set(layout.FIGURES)
     assert all(path.read_bytes().startswith(b"%PDF") for path in paths)
-    assert set(names) <= labels(result.plot_corner())
+    assert {r"\$\nonsense{\$", "_a_b^c"} <= labels(result.plot_corner())
     assert [entry.get_text() for entry in result.plot_tuning().axes[-1].get_legend().get_texts()] == names
 
 
@@ -65,7 +67,7 @@ def test_stuck_tiny_and_far_off_parameters_are_drawn():
         result.plot_corner(),
     ):
         figure.canvas.draw()
-    assert {"x0", "x1 / 1e-200", "(x2 − 2459123.456) / 1e-4"} <= labels(figure)
+    assert all(re.fullmatch(r"2459123\.45\d+", tick.get_text()) for tick in figure.axes[-1].get_xticklabels())
 
 
 def test_what_cannot_be_drawn_is_refused(tmp_path):
@@ -114,3 +116,86 @@ def test_the_rounds_of_a_search_are_drawn_against_the_calls(tmp_path):
     assert peaks.lines[0].get_xydata().tolist() == [[1000, 0], [3000, 2], [9000, 3]]
     assert evidence.lines[0].get_ydata()[-1] == -20 and best.get_ylim()[0] > -100
     assert list(result.figures()) == ["tuning"]
+
+
+def made_of(*columns, **options):
+    return made_up.in_memory([made_up.rows(np.column_stack(columns))], **options)
+
+
+def histogram(axes):
+    """Return the corners of the top of the last histogram drawn."""
+    corners = axes.patches[-1].get_xy()
+    return corners[1 : len(corners) // 2 + 1].T
+
+
+def test_titles_give_the_median_and_interval_and_axes_hold_the_bulk():
+    rng = np.random.default_rng(0)
+    jitter, amplitude = rng.exponential(0.74, 4000), 10 ** rng.uniform(-5, 2, 4000)
+    text = {"labels": {"x0": r"$\sigma$"}, "units": {"x0": "m/s"}}
+    first, second, third = (
+        made_of(jitter, amplitude, rng.standard_cauchy(4000), **text).plot_corner().axes[::4]
+    )
+    low, median, high = np.quantile(jitter, [0.16, 0.5, 0.84])
+    assert (
+        first.get_title() == f"$\\sigma$\n${median:.2f}^{{+{high - median:.2f}}}_{{-{median - low:.2f}}}$ m/s"
+    )
+    assert [axes.get_xscale() for axes in (first, second, third)] == ["linear", "log", "linear"]
+    assert 10 < np.ptp(third.get_xlim()) < 50
+
+
+def test_bins_resolve_a_comb():
+    (axes,) = made_up.in_memory(made_up.comb()).plot_corner(["x0"]).axes
+    x, heights = histogram(axes)
+    assert np.diff(np.unique(x)).max() < 0.0008 and np.interp(4.767, x, heights) == 0
+    assert "3 peaks" in axes.get_title()
+
+
+def test_keywords_of_corner_have_their_usual_effect():
+    result = made_up.in_memory(made_up.gaussian())
+    options = {
+        "range": [(-9, 9), 0.5],
+        "bins": 6,
+        "quantiles": [0.1],
+        "title_fmt": ".4f",
+        "plot_datapoints": True,
+    }
+    options |= {"title_quantiles": [0.1, 0.5, 0.9], "label_kwargs": {"fontsize": 17}}
+    first, _, joint, second = result.plot_corner(**options).axes
+    assert first.get_xlim() == (-9, 9) and np.unique(histogram(first)[0]).size == 7
+    assert second.get_xlim() == pytest.approx(np.quantile(result["x1"], [0.25, 0.75]))
+    assert [line.get_xdata()[0] for line in first.lines] == pytest.approx([np.quantile(result["x0"], 0.1)])
+    assert f"{np.median(result['x0']):.4f}" in first.get_title()
+    assert len(joint.lines[0].get_xdata()) == 2000 and joint.xaxis.label.get_fontsize() == 17
+    assert not result.plot_corner(["x0"], show_titles=False).axes[0].get_title()
+
+
+def test_runs_are_laid_over_each_other_in_what_they_share():
+    z = np.random.default_rng(0).normal(size=(2, 4000))
+    runs = {"$a": made_of(*z, names=["u", "v"]), "b": made_of(20 + z[0, :1000], names=["v"])}
+    (axes,) = niic.plot_corner(runs).axes
+    assert axes.get_xlim()[0] < -2 and axes.get_xlim()[1] > 22 and axes.get_xlabel() == "v"
+    heights = [patch.get_xy()[:, 1].max() for patch in axes.patches]
+    assert 0.7 * axes.get_ylim()[1] < min(heights) < max(heights) < axes.get_ylim()[1]
+    assert [entry.get_text() for entry in axes.get_legend().get_texts()] == ["$a", "b"]
+    with pytest.raises(InputError, match="share no parameter"):
+        niic.plot_corner([runs["b"], made_of(z[0])])
+
+
+def test_predictions_have_a_band_error_bars_and_residuals_and_can_be_folded():
+    rng = np.random.default_rng(0)
+    result, t = made_of(rng.normal(5, 0.2, 2000), np.full(2000, 0.31)), rng.uniform(0, 3000, 40)
+    noise = rng.normal(size=40)
+    table = np.column_stack([t, 5 * np.sin(2 * np.pi * t / 0.31) + noise, np.ones(40)])
+
+    def predict(thetas, x):
+        return thetas[:, :1] * np.sin(2 * np.pi * x / thetas[:, 1:])
+
+    result.extras = extras.compute(None, (), predict, table, result)
+    upper, lower = result.plot_predict(period="x1", epoch=0).axes
+    phases, median = upper.lines[1].get_data()
+    # The median of 200 amplitudes has a standard error of 0.018, and their 16% quantile one of 0.021.
+    assert median == pytest.approx(5 * np.sin(2 * np.pi * phases), abs=0.08) and np.diff(phases).max() < 0.02
+    assert upper.collections[1].get_paths()[0].vertices[:, 1].max() == pytest.approx(5.2, abs=0.1)
+    assert lower.lines[0].get_ydata() == pytest.approx(noise, abs=0.08) and upper.containers[0].has_yerr
+    result.extras["data"][:, 2] = 1000  # no error, but some other variable
+    assert not result.plot_predict().axes[0].containers[0].has_yerr
