@@ -40,7 +40,7 @@ def _arrays(priors: Sequence[Distribution], rules: Sequence[Callable[[Distributi
     constants = np.zeros((len(free), kernel.N_CONSTANTS))
     firsts: dict[tabulate.Tabulated, int] = {}
     for row, prior, coordinate in zip(constants, free, coordinates):
-        row[[kernel.GAIN, kernel.LEAST, kernel.MOST]] = 1.0, prior.lower, prior.upper
+        row[[kernel.GAIN, kernel.LEAST, kernel.MOST]] = 1.0, *_limits(prior, coordinate)
         row[list(coordinate.constants)] = list(coordinate.constants.values())
         if isinstance(prior, tabulate.Tabulated):
             row[list(prior.constants)] = list(prior.constants.values())
@@ -56,6 +56,22 @@ def _arrays(priors: Sequence[Distribution], rules: Sequence[Callable[[Distributi
         constants=constants,
         table=table,
     )
+
+
+def _limits(prior: Distribution, coordinate: _Coordinate) -> tuple[float, float]:
+    """Return the extreme values that a model is handed. It may be singular on a continuous prior's bound."""
+    if isinstance(prior, Integer):
+        return prior.lower, prior.upper
+    gain = coordinate.constants.get(kernel.GAIN, 1.0) if coordinate.mapping == kernel.LINEAR else 0.0
+
+    def inside(bound: float, end: float, inward: float) -> float:
+        # A coordinate on its end stands for one step of rounding. A value much nearer would be overweighted.
+        step = gain * math.ulp(end) / 2 if math.isfinite(end) else 0.0
+        moved = bound + inward * max(step, 1 / tabulate.LARGEST)
+        return moved if moved != bound else math.nextafter(bound, inward * math.inf)
+
+    least, most = inside(prior.lower, coordinate.lower, 1.0), inside(prior.upper, coordinate.upper, -1.0)
+    return (least, most) if least <= most else (prior.lower, prior.upper)
 
 
 def _natural(prior: Distribution) -> _Coordinate:

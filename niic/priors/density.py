@@ -21,7 +21,7 @@ LINEAR, EXPONENTIAL, SCORE, ROUNDED, ROUNDED_SCORE = range(5)
 
 # Columns of `Prior.constants`.
 LOG_HEIGHT = 0  # the density's constant factor
-OFFSET, GAIN, LEAST, MOST = 1, 2, 3, 4  # the map, and the limits that rounding must not carry theta past
+OFFSET, GAIN, LEAST, MOST = 1, 2, 3, 4  # the map, and the limits of theta, just inside the bounds
 MEAN, SD, LOG_MASS, BELOW, ABOVE = 5, 6, 7, 8, 9  # a bell; the mass cut off is relative to the mass kept
 LOW, HIGH, CENTRE, SPREAD = 10, 11, 12, 13  # the warp, of which there is none if SPREAD is 0
 FIRST, COUNT = 14, 15  # a table's knots; their mirror image follows, to keep the upper tail as precise
