@@ -34,6 +34,8 @@ def sample(
     derived_names: Sequence[str] = (),
     predict: Function | None = None,
     threads: int | None = None,
+    processes: int | None = None,
+    pool: Any = None,
     progress: bool | None = None,
     resume: bool = False,
     overwrite: bool = False,
@@ -45,6 +47,7 @@ def sample(
     `priors` maps each parameter's name, in the order of theta, to (lower, upper), a niic prior, a frozen
     scipy.stats distribution or a fixed number, or to a function of earlier parameters that returns a prior.
     A nested sampler's `prior_transform`, with the `names` of its values, can take their place.
+    A model that does not compile gets one core unless given a number of `processes`, or a `pool` with `map`.
     `keys` are those of input.ini in lower case, and `seed`.
     The algorithm is `auto` unless told otherwise. Draws stay in memory unless there is a `results_dir`.
     Ctrl-C stops the run and returns the draws so far.
@@ -53,7 +56,7 @@ def sample(
     given = either(priors, prior_transform, names)
     parts = (log_prior_factor, exchangeable, derived, derived_names, predict)
     model = (log_likelihood, given, data, *parts, args, kwargs)
-    options = job.Options(threads, resume, overwrite, progress)
+    options = job.Options(threads, resume, overwrite, progress, processes, pool)
     return _perform(lambda: job.from_functions(keys, *model), options)
 
 
@@ -61,6 +64,8 @@ def run(
     path: str | os.PathLike[str] = "input.ini",
     *,
     threads: int | None = None,
+    processes: int | None = None,
+    pool: Any = None,
     progress: bool | None = None,
     resume: bool = False,
     overwrite: bool = False,
@@ -79,7 +84,7 @@ def run(
 
     renamed = {"init_rand_seed" if key == "seed" else key: value for key, value in keys.items()}
     overrides = [f"{key}={spelt(value)}" for key, value in renamed.items() if value is not None]
-    options = job.Options(threads, resume, overwrite, progress)
+    options = job.Options(threads, resume, overwrite, progress, processes, pool)
     return _perform(lambda: job.from_ini(Path(path), overrides), options)
 
 
@@ -97,18 +102,24 @@ def grid(
     log_prior_factor: Function | None = None,
     exchangeable: Blocks | None = None,
     threads: int | None = None,
+    processes: int | None = None,
+    pool: Any = None,
 ) -> "GridResult":
     """Evaluate the posterior of up to three free parameters on a grid with `points` along each."""
     functions = (log_likelihood, priors, data, log_prior_factor, exchangeable)
-    return evaluate_grid(job.from_functions({}, *functions), points, threads)
+    options = job.Options(threads, processes=processes, pool=pool)
+    return evaluate_grid(job.from_functions({}, *functions), points, options)
 
 
-def evaluate_grid(inputs: job.Job, points: int | None, threads: int | None) -> "GridResult":
+def evaluate_grid(inputs: job.Job, points: int | None, options: job.Options) -> "GridResult":
     from niic.quadrature.evaluate import evaluate
     from niic.results.grid import GridResult
+    from niic.runs.workers import Workers
 
-    model = inputs.load(Display(False).note)
-    found = evaluate(model, points, threads)
+    say = Display(False).note
+    workers = Workers(inputs, options, None, say)
+    model = inputs.load(say)
+    found = evaluate(model, points, workers.team)
     found.reasons.extend(nan_border.reasons(model, found.nan_border))
     return GridResult(found)
 

@@ -40,6 +40,10 @@ Overrides = Annotated[
 Threads = Annotated[
     int | None, option("--threads", metavar="N", min=1, help="Use N threads. Default: as many as pay off.")
 ]
+Processes = Annotated[
+    int | None,
+    option("--processes", metavar="N", min=1, help="Use N processes, for a model in plain Python or C."),
+]
 Burn = Annotated[
     int | None,
     option(
@@ -69,6 +73,7 @@ def run(
     path: Ini = Path("input.ini"),
     overrides: Overrides = None,
     threads: Threads = None,
+    processes: Processes = None,
     resume: Annotated[
         bool, option("--resume", help="Go on from the last checkpoint, if there is one.")
     ] = False,
@@ -76,8 +81,8 @@ def run(
     quiet: Annotated[bool, option("--quiet", "-q", help="Print only warnings and errors.")] = False,
 ) -> None:
     """Sample the posterior, also under mpirun or srun."""
-    options = {"threads": threads, "resume": resume, "overwrite": overwrite, "progress": not quiet}
-    context.obj.append((path, overrides or [], options))
+    options = {"threads": threads, "processes": processes, "resume": resume, "overwrite": overwrite}
+    context.obj.append((path, overrides or [], options | {"progress": not quiet}))
 
 
 @app.command()
@@ -179,6 +184,7 @@ def grid(
     as_json: AsJson = False,
     overrides: Overrides = None,
     threads: Threads = None,
+    processes: Processes = None,
     figures: Annotated[
         Path | None, option("--plots", metavar="DIR", help="Draw the figures into DIR.")
     ] = None,
@@ -186,9 +192,9 @@ def grid(
 ) -> None:
     """Evaluate the posterior of up to three parameters on a grid."""
     from niic.api import evaluate_grid
-    from niic.runs.job import from_ini
+    from niic.runs.job import Options, from_ini
 
-    result = evaluate_grid(from_ini(path, overrides or []), points, threads)
+    result = evaluate_grid(from_ini(path, overrides or []), points, Options(threads, processes=processes))
     print(_json(result.summary()) if as_json else result)
     if figures:
         from niic.plots import save

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from niic.compile.jit import compiled
+from niic.compile.jit import compiled, inline
 from niic.kernel.barrier import meet
 from niic.kernel.evaluate import thetas
 from niic.kernel.metropolis import Trace, explore
@@ -17,11 +17,32 @@ from niic.state import (
     Link,
     Matrix,
     Moves,
+    Plan,
     Scratch,
     Stack,
     Target,
     new_scratch,
 )
+
+
+@inline
+def _begin_batch(chains: Chains, plan: Plan) -> None:
+    """Choose where the next batch ends, unless one is in hand."""
+    clock = chains.clock
+    if clock[0] == clock[1]:
+        length = plan.batch - plan.jitter + below(chains.shared, 2 * plan.jitter + 1)
+        clock[1] = min(clock[0] + length, (clock[0] // plan.cut + 1) * plan.cut)
+
+
+begin_batch, _swap = compiled(_begin_batch), compiled(swap)
+
+
+def end_batch(stack: Stack) -> None:
+    """Offer the swaps, in place, if rungs that ran apart have come to the end of a batch."""
+    clock, betas = stack.chains.clock, stack.tuning.betas
+    if clock[0] == clock[1] and stack.plan.n_swaps:
+        _swap(stack.chains, betas, stack.plan, stack.tally, betas.min(), betas.max())
+        clock[2] += 1
 
 
 @compiled
@@ -40,9 +61,7 @@ def _run(
     clock = chains.clock
     meeting, status = 0, OK
     while clock[0] < end and status == OK:
-        if clock[0] == clock[1]:
-            length = plan.batch - plan.jitter + below(chains.shared, 2 * plan.jitter + 1)
-            clock[1] = min(clock[0] + length, (clock[0] // plan.cut + 1) * plan.cut)
+        _begin_batch(chains, plan)
         stop = min(clock[1], end)
         for rung in range(link.first, link.last):
             status = explore(target, stack, moves, scratch, trace, rung, stop)

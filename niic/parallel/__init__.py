@@ -1,1 +1,1 @@
-"""Who runs the legs: one thread, several threads or MPI ranks."""
+"""Who calls the model: threads, processes, MPI ranks or the user's pool."""

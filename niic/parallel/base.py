@@ -1,13 +1,34 @@
-"""What every worker does with its share of a leg, and what the schedule asks of the workers together."""
+"""What a run asks of its workers together, and what each does with its share of a leg."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 from niic.errors import NiicError
 from niic.kernel.loop import join, run_leg
-from niic.state import Failure, Leg, Link, Matrix, Points, Stack, Target, Values
+from niic.state import Failure, Leg, Link, Matrix, Points, Prior, Stack, Target, Values
 
 Explain = Callable[[Failure], NiicError]
+
+
+class Model(Protocol):
+    """What workers need of `niic.model.model.Model`, of which each process has its own copy."""
+
+    priors: Any
+
+    @property
+    def thread_safe(self) -> bool: ...
+
+    @property
+    def seconds_per_call(self) -> float: ...
+
+    @property
+    def builds(self) -> dict[str, str]: ...
+
+    def use_builds(self, builds: dict[str, str]) -> None: ...
+
+    def target(self, prior: Prior) -> Target: ...
+
+    def error(self, failure: Failure) -> NiicError: ...
 
 
 class Order(NamedTuple):
@@ -24,8 +45,10 @@ class Outcome(NamedTuple):
 
 
 class Team(Protocol):
-    size: int
     signal: int  # one that has reached another process, or 0
+
+    @property
+    def size(self) -> int: ...
 
     def run(self, order: Order) -> Outcome: ...
 

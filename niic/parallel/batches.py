@@ -65,6 +65,7 @@ class Batches:
         """`shortest_piece` is the work, in seconds, that repays handing it to another worker."""
         self._target, self._explain, self._spread, self._shortest = target, explain, spread, shortest_piece
         self._cost = {False: math.inf, True: math.inf}  # seconds a point, by `Points.factor_only`
+        self.seconds = 0.0  # that all workers together have spent on pieces
 
     def evaluate(self, points: Points, most: int, everyone: bool = False) -> Values:
         """Use at most so many workers or, with `everyone`, exactly so many."""
@@ -75,8 +76,10 @@ class Batches:
             pieces = [evaluate_piece(self._target, self._explain, points)]
         else:
             pieces = list(self._spread(points, _cuts(count, workers, least), workers))
+        seconds = sum(piece.seconds for piece in pieces)
+        self.seconds += seconds
         if count:
-            self._cost[points.factor_only] = max(sum(piece.seconds for piece in pieces) / count, 1e-9)
+            self._cost[points.factor_only] = max(seconds / count, 1e-9)
         return _joined(pieces)
 
 
@@ -93,7 +96,10 @@ def _joined(pieces: list[Piece]) -> Values:
     for piece in pieces:
         if piece.error:
             raise piece.error
-    if len(pieces) == 1:
-        return pieces[0].values
-    rows = np.concatenate([piece.values.rows for piece in pieces])
-    return Values(rows, sum(piece.values.calls for piece in pieces), None)
+    return concatenate([piece.values for piece in pieces])
+
+
+def concatenate(parts: list[Values]) -> Values:
+    if len(parts) == 1:
+        return parts[0]
+    return Values(np.concatenate([each.rows for each in parts]), sum(each.calls for each in parts), None)

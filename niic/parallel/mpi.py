@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+import traceback
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -86,6 +87,12 @@ def _start(launcher: Launcher) -> Any:
 
 class World:
     """All the ranks. Making it is a collective act."""
+
+    member = "rank"
+    if_different = (
+        "Ranks share one run, so they need the same likelihood and data; seed any data that the script "
+        "simulates. For a separate run on each rank, set NIIC_MPI=0."
+    )
 
     def __init__(self, launcher: Launcher) -> None:
         self._mpi = mpi = _start(launcher)
@@ -189,6 +196,16 @@ class World:
             if self.cores < 1 or waited > EAGER:
                 time.sleep(min(waited / 8, LONGEST_SLEEP))
 
+    @contextlib.contextmanager
+    def guard(self) -> Iterator[None]:
+        try:
+            yield
+        except KeyboardInterrupt:
+            self.abort(130)
+        except BaseException:
+            traceback.print_exc()
+            self.abort(1)
+
     def abort(self, status: int) -> None:
         sys.stdout.flush()
         sys.stderr.flush()
@@ -201,11 +218,11 @@ def world(launcher: Launcher) -> World:
         joined = World(launcher)
     former = sys.excepthook
 
-    def end_all(kind: type[BaseException], error: BaseException, traceback: Any) -> None:
+    def end_all(kind: type[BaseException], error: BaseException, frames: Any) -> None:
         """Report an error that all ranks share only once, and let no rank wait for one that has died."""
         shared = getattr(error, "on_every_rank", False)
         if joined.rank == 0 or not shared:
-            former(kind, error, traceback)
+            former(kind, error, frames)
         if not shared:
             joined.abort(1)
 

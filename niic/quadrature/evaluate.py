@@ -1,6 +1,8 @@
 """From a model to its posterior on a grid."""
 
 import functools
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,11 +10,10 @@ import numpy as np
 from niic.errors import InputError
 from niic.kernel.evaluate import thetas
 from niic.parallel.base import Team
-from niic.parallel.launcher import cores
 from niic.parallel.threads import Threads
 from niic.quadrature.posterior import Posterior
 from niic.quadrature.refine import Integral, integrate
-from niic.state import Matrix, Prior, Target, Vector
+from niic.state import Matrix, Prior, Vector
 from niic.stats.cells import Cells, EvaluatedGrid
 
 if TYPE_CHECKING:
@@ -26,7 +27,15 @@ TRUSTED_ERROR = 0.02
 NEGLIGIBLE = 1e-3  # the share of the mass, where it is thinnest, beside which NaN does no harm
 
 
-def evaluate(model: "Model", points: int | None = None, threads: int | None = None) -> EvaluatedGrid:
+def _one_thread(model: "Model", prior: Prior) -> Threads:
+    return Threads(model.target(prior), model.error, 1, None)
+
+
+def evaluate(
+    model: "Model",
+    points: int | None = None,
+    workers: Callable[["Model", Prior], AbstractContextManager[Team]] = _one_thread,
+) -> EvaluatedGrid:
     """Integrate over a grid that is even in each parameter, or in its logarithm or normal score."""
     priors = model.priors
     if priors.transform or any(each.get("whole") and not each["fixed"] for each in priors.describe()):
@@ -36,9 +45,7 @@ def evaluate(model: "Model", points: int | None = None, threads: int | None = No
     free = np.flatnonzero(priors.free).tolist()
     points = _checked(points, len(free))
     prior = priors.standard()
-    threads = threads or (cores() if model.thread_safe else 1)
-    target = Target(model.likelihood, model.factor, model.data, prior)
-    with Threads(target, model.error, threads, None) as team:
+    with workers(model, prior) as team:
         posterior, found, escapes = _cover(model, team, prior, points)
         log_evidence, error = found.log_value, found.error
         if model.factor:

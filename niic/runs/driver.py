@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import io
 import math
+import signal
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -14,16 +15,14 @@ import numpy as np
 
 from niic.algorithms.base import Tuner
 from niic.errors import InputError, NiicError
-from niic.limits import MAX_CHAINS
-from niic.parallel import launcher
 from niic.parallel.base import Team
 from niic.parallel.signals import Signals
-from niic.parallel.threads import Threads
 from niic.results import extras
 from niic.results.progress import Display
 from niic.results.result import Result
 from niic.runs import loop, nan_border, start
 from niic.runs.job import Job, Options
+from niic.runs.workers import Workers
 from niic.state import Matrix
 from niic.storage import files, layout
 from niic.storage.results_dir import ResultsDir
@@ -68,6 +67,7 @@ def lead(make_job: Callable[[], Job], options: Options, ranks: "Leader | None") 
 def _run(job: Job, options: Options, display: Display, ranks: "Leader | None") -> Completed:
     began, settings = time.monotonic(), job.settings
     _check(options, job)
+    workers = Workers(job, options, ranks, display.note)
     with contextlib.ExitStack() as held:
         results = held.enter_context(ResultsDir(settings.results_dir)) if settings.results_dir else None
         if results and not (options.resume or options.overwrite):
@@ -78,15 +78,17 @@ def _run(job: Job, options: Options, display: Display, ranks: "Leader | None") -
         else:
             first = start.fresh(settings, model)
         tuner = first.tuner
-        team: Team = held.enter_context(_team(tuner, model, options.threads, ranks, display))
+        chains = settings.n_beta if settings.reads("n_beta") else None
+        team = held.enter_context(workers.team(model, tuner.target.prior, chains))
         with Signals() as signals:
             sink = start.open_sink(first, job, model, results, options.overwrite, display.note)
-            display.announce(_headline(first, team.size, ranks is not None, options.threads is None))
+            display.announce(_headline(first, workers.description))
             held.callback(display.clear)
             deadline = began + (settings.max_seconds or math.inf)
             limits = loop.Limits(settings.max_calls, deadline, settings.checkpoint_seconds)
             stop = loop.sample(tuner, team, sink, limits, signals, model.seconds_per_call, display.show)
-            if model.interrupted:
+            # Ctrl-C also reaches the workers of a pool, and what then fails there is no fault.
+            if model.interrupted or (stop.error and options.pool and signals.received == signal.SIGINT):
                 stop = loop.Stop("stopped", "SIGINT")
             error = _close(stop, tuner, team, sink, model)
         if isinstance(sink, Memory):
@@ -97,38 +99,15 @@ def _run(job: Job, options: Options, display: Display, ranks: "Leader | None") -
 
 
 def _check(options: Options, job: Job) -> None:
-    threads = options.threads
-    if threads is not None and not (isinstance(threads, int | np.integer) and 1 <= threads <= MAX_CHAINS):
-        raise InputError(f"threads = {threads!r} must be a whole number from 1 to {MAX_CHAINS}.")
     if options.resume and options.overwrite:
         raise InputError("--resume keeps a run and --overwrite removes it. Give only one of them.")
     if options.resume and not job.settings.results_dir:
         raise InputError("resume=True needs a results_dir, where the checkpoints are kept.")
 
 
-def _team(
-    tuner: Tuner, model: "Model", threads: int | None, ranks: "Leader | None", display: Display
-) -> contextlib.AbstractContextManager[Team]:
-    if ranks:
-        if threads not in (None, 1):
-            display.note("Under a launcher each rank is one worker, so the number of threads has no effect.")
-        return ranks.begin(tuner.target, model.error, start.coldest(tuner)[0][0])
-    if threads and threads > 1 and not model.thread_safe:
-        display.note(
-            "This model runs on one thread. It is plain Python or C, where two calls at once can spoil each "
-            f"other's values. For more cores, give --processes {threads}, or processes={threads} in Python."
-        )
-    elif threads:
-        return Threads(tuner.target, model.error, int(threads), None)
-    most = launcher.cores() if model.thread_safe else 1
-    return Threads(tuner.target, model.error, most, model.seconds_per_call)
-
-
-def _headline(first: start.Start, workers: int, ranks: bool, at_most: bool) -> str:
-    record, several = first.record, workers > 1
-    team = f"{'up to ' * (at_most and several and not ranks)}{workers} {'rank' if ranks else 'thread'}"
+def _headline(first: start.Start, workers: str) -> str:
     verb = f"Resuming after {first.tuner.calls:,} calls" if first.lengths else "Starting"
-    return f"{verb}: {record['algorithm']}, seed {record['seed']}, {team}{'s' * several}."
+    return f"{verb}: {first.record['algorithm']}, seed {first.record['seed']}, {workers}."
 
 
 def _close(stop: loop.Stop, tuner: Tuner, team: Team, sink: Sink, model: "Model") -> NiicError | None:

@@ -25,6 +25,8 @@ class Options(NamedTuple):
     resume: bool = False
     overwrite: bool = False
     progress: bool | None = None  # None shows it only if the run is not over at once
+    processes: int | None = None
+    pool: Any = None
 
 
 @dataclasses.dataclass

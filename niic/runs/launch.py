@@ -39,7 +39,8 @@ def run(make_job: Callable[[], "Job"], options: "Options", conclude: Callable[["
 
         return conclude(driver.lead(make_job, options, ranks))
 
-    return together(make_job, lead)
+    # A pool may be made of the launcher's other ranks, which then never come here.
+    return together(make_job, lead) if options.pool is None else lead(None)
 
 
 def together(make_job: Callable[[], "Job"], lead: Callable[["Leader | None"], T]) -> T:
@@ -54,13 +55,9 @@ def together(make_job: Callable[[], "Job"], lead: Callable[["Leader | None"], T]
 
     from niic.parallel import ranks
 
-    def load() -> ranks.Loaded:
-        model = make_job().load(lambda note: None)
-        return ranks.Loaded((model.likelihood, model.factor, model.data), model.error, model)
-
     with world.watching():
         if world.rank:
-            value, error = ranks.follow(world, load)
+            value, error = ranks.follow(world, lambda: make_job().load(lambda note: None))
         else:
             leader, value, error = ranks.Leader(world), None, None
             try:

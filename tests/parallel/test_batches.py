@@ -8,7 +8,7 @@ import rig
 SEAM = """
 import math, time, numpy as np, niic
 from niic.kernel.evaluate import values_at
-from niic.parallel import mpi, ranks, threads
+from niic.parallel import between_hosts, mpi, threads
 from niic.runs import job
 from niic.runs.launch import together
 from niic.state import Points, Target
@@ -30,7 +30,7 @@ def lead(leader):
     target = Target(model.likelihood, model.factor, model.data, model.priors.standard())
     points = np.random.default_rng(1).uniform(0, 0.99, (3000, 2))
     alone = threads.Threads(target, model.error, 3, None)
-    with leader.begin(target, model.error, points[0]) if leader else alone as team:
+    with leader.begin(model, target.prior) if leader else alone as team:
         for count, factor_only in [(3000, False), (3000, False), (500, True), (2, False), (0, False)]:
             batch = Points(points[:count], factor_only)
             found, exact = team.evaluate(batch), values_at(target, batch)
@@ -50,9 +50,9 @@ together(make_job, lead)
     ("ranks", "change"),
     [
         (0, ""),
-        pytest.param(3, "", marks=pytest.mark.mpi),
+        pytest.param(3, "mpi.WINDOW = 1000", marks=pytest.mark.mpi),  # too small for a whole batch
         pytest.param(3, "mpi.WINDOW = 1", marks=pytest.mark.mpi),  # as between hosts
-        pytest.param(3, "mpi.WINDOW, ranks.FEW = 1, 2", marks=pytest.mark.mpi),
+        pytest.param(3, "mpi.WINDOW, between_hosts.FEW = 1, 2", marks=pytest.mark.mpi),
     ],
 )
 def test_the_values_and_the_first_failure_are_those_of_one_worker(tmp_path, ranks, change):

@@ -47,7 +47,8 @@ def test_the_command_speaks_once_and_idle_ranks_do_no_harm(project):
     niic.run(project.ini, results_dir="alone")
     done = project.run(ranks=4)
     assert done.returncode == 0 and project.output() == project.output("alone")
-    assert [done.stderr.count(part) for part in ("4 ranks", "unheard_of", "step 0 of", "\r")] == [1, 1, 1, 0]
+    parts = (", 4 ranks.", "2 of the 4 ranks cannot be used", "unheard_of", "step 0 of", "\r")
+    assert [done.stderr.count(part) for part in parts] == [1, 1, 1, 1, 0]
     assert done.stdout.count("Swap rates") == 1
 
 
@@ -191,7 +192,7 @@ except niic.InputError:
 
 def test_a_script_gets_the_result_and_the_errors_on_every_rank(project):
     done = script(project, 3, API)
-    assert done.returncode != 0 and done.stderr.count("The ranks have different models") == 1
+    assert done.returncode != 0 and done.stderr.count("The workers have different models") == 1
     together = {rig.digest(project.folder / f"{rank}.npy") for rank in range(3)}
     assert script(project, 1, API).returncode == 0
     assert together == {rig.digest(project.folder / "0.npy")}

@@ -11,6 +11,7 @@ from scipy import stats
 import niic
 from niic.inputs import data, ini
 from niic.model import load
+from niic.parallel.threads import Threads
 from niic.plots import save
 from niic.quadrature.evaluate import evaluate
 from niic.results.grid import GridResult
@@ -64,7 +65,8 @@ def test_a_coarse_grid_and_any_number_of_threads_give_the_same_answer(line):
     coarse = GridResult(evaluate(line, 5))
     assert coarse.log_evidence == pytest.approx(-270.273, abs=1e-3)
     assert column(coarse, "sd") == pytest.approx(SDS, rel=1e-3)
-    assert GridResult(evaluate(line, threads=1)).summary() == GridResult(evaluate(line, threads=3)).summary()
+    three = evaluate(line, workers=lambda model, prior: Threads(model.target(prior), model.error, 3, None))
+    assert GridResult(evaluate(line)).summary() == GridResult(three).summary()
 
 
 def test_plain_metropolis_agrees_within_its_monte_carlo_error(tmp_path):
