@@ -55,7 +55,7 @@ EXACT = [
 def test_built_in_priors_match_scipy(given, exact):
     priors = Priors({"x": given})
     x, density, theta = evaluate(priors.natural(), u=PROBABILITIES)
-    assert np.array_equal(theta, x)
+    assert np.array_equal(theta, np.clip(x, *np.nextafter(priors.bounds[0], [np.inf, -np.inf])))
     assert exact.cdf(x) == pytest.approx(PROBABILITIES, abs=1e-9)
     assert density == pytest.approx(exact.logpdf(x), abs=1e-9)
     z, density, theta = evaluate(priors.standard(), u=PROBABILITIES)
