@@ -1,6 +1,7 @@
-"""`derived` and `predict`, which run in the interpreter on a few thousand draws after sampling."""
+"""What a model adds to its results: labels, units, and functions that the interpreter runs at the draws."""
 
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from niic.errors import InputError, ModelError
 from niic.model import errors
 from niic.model.calls import Caller, Inputs
 from niic.priors.by_name import signature
+from niic.priors.prior_set import Priors
 from niic.state import Matrix
 
 
@@ -67,6 +69,44 @@ def predict(given: Any, caller: Caller) -> Callable[[Matrix, Any], Matrix] | Non
         return _rows("predict", one, thetas, len(x), "x", parameters)
 
     return evaluate
+
+
+def pointwise(function: Any, given: list[Inputs], caller: Caller) -> Callable[[Matrix], Matrix] | None:
+    if function is None:
+        return None
+    call, parameters = caller.call("pointwise", function, given, range(2, sys.maxsize)), caller.priors.names
+
+    def evaluate(thetas: Matrix) -> Matrix:
+        first = _rows("pointwise", lambda theta: np.size(call(theta)), thetas[:1], 1, "", parameters)
+        if first[0, 0] < 2:
+            raise InputError("pointwise must return ln L of each observation, not their sum.")
+        return _rows("pointwise", call.__call__, thetas, int(first[0, 0]), "observation", parameters)
+
+    return evaluate
+
+
+def by_name(what: str, given: Any, priors: Priors, derived_names: Sequence[str]) -> dict[str, str]:
+    """Check the labels or the units. What is given for a vector stands for each of its values."""
+    given = {} if given is None else given
+    if not isinstance(given, Mapping) or not all(
+        isinstance(each, str) and each.isprintable() for each in given.values()
+    ):
+        raise InputError(
+            f"{what} must be a dictionary of one line of text by name, not {given!r:.80}. "
+            'Write LaTeX as r"$\\tau$".'
+        )
+    known, found = [*priors.names, *derived_names, "x", "y"], {}  # the last two are the data's
+    for name, text in given.items():
+        if what == "labels" and text.replace(r"\$", "").count("$") % 2:
+            raise InputError(f"The label of {name}, {text}, has a dollar sign with no partner.")
+        if name in known:
+            found[name] = text
+        elif name in priors.parameters:
+            for k, member in enumerate(priors.names[priors.parameters[name].places]):
+                found.setdefault(member, f"{text}[{k}]" if what == "labels" else text)
+        else:
+            raise InputError(f"{what} holds {name!r}, which is not among {', '.join(known):.300}.")
+    return found
 
 
 def _rows(

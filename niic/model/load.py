@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from niic.compile.fingerprint import fingerprint, undecorated
-from niic.errors import InputError
+from niic.errors import InputError, NiicError
 from niic.inputs.data import Table
 from niic.inputs.ini import Ini
-from niic.model import calls, checked, extras, symmetry, tempering
+from niic.model import calls, checked, extras, observed, symmetry, tempering
 from niic.model.arguments import accepts, digest, read_only
 from niic.model.callbacks import UserFunction
 from niic.model.calls import Caller, Inputs
@@ -43,6 +43,9 @@ def from_functions(
     predict: Callable[..., Any] | None = None,
     args: Any = None,
     kwargs: Any = None,
+    pointwise: Callable[..., Any] | None = None,
+    labels: Any = None,
+    units: Any = None,
     *,
     reject: bool = False,
 ) -> Model:
@@ -63,9 +66,9 @@ def from_functions(
         model = _assemble(
             lambda points: checked.build(source, priors.names, points),
             caller,
-            _Parts(log_prior_factor, exchangeable, derived, derived_names, predict),
+            _Parts(log_prior_factor, exchangeable, derived, derived_names, predict, pointwise, labels, units),
             given,
-            given.data if isinstance(given.data, np.ndarray) else None,
+            given.data if given.data is not None else given.args or given.kwargs,
             _non_finite(given.data) or _non_finite(given.args),
             reject,
         )
@@ -112,6 +115,10 @@ def from_files(ini: Ini, table: Table) -> Model:
             getattr(module, "derived", getattr(prior_module, "derived", None)),
             getattr(module, "DERIVED", getattr(prior_module, "DERIVED", ())),
             getattr(module, "predict", None),
+            getattr(module, "pointwise", None),
+            find("LABELS"),
+            find("UNITS"),
+            in_file=True,
         )
         model = _assemble(likelihood, caller, parts, given, raw, table.non_finite, reject)
     # Only now, since a function may import a helper when it is first called.
@@ -139,6 +146,10 @@ class _Parts(NamedTuple):
     derived: Any
     derived_names: Any
     predict: Any
+    pointwise: Any
+    labels: Any
+    units: Any
+    in_file: bool = False  # a file may use the last three names for things of its own
 
 
 def _assemble(
@@ -146,7 +157,7 @@ def _assemble(
     caller: Caller,
     parts: _Parts,
     given: Inputs,
-    table: np.ndarray | None,
+    data: Any,
     non_finite: str | None,
     reject: bool,
 ) -> Model:
@@ -154,7 +165,8 @@ def _assemble(
     names = priors.names
     derived_names = extras.derived_names(parts.derived, parts.derived_names, [*names, *priors.parameters])
     derived = extras.derived(parts.derived, derived_names, given.choices(), caller)
-    predict = extras.predict(parts.predict, caller)
+    predict, arrays = extras.predict(parts.predict, caller), observed.arrays(data)
+    table = data if parts.in_file else observed.table(arrays)
 
     # The same points on every rank and at every resume, so that all choose the same build.
     points = functools.partial(_draws, priors)
@@ -172,13 +184,35 @@ def _assemble(
     if len(possible):
         symmetry.check(blocks, built, factor, possible[:2])
         derived(possible[:1])
-        if predict and table is not None and table.ndim == 2 and table.shape[1] > 1:
+        if predict and table is not None and table.shape[1] > 1:
             x = table[np.isfinite(table[:, 0]), 0].astype(float)
             if x.size:  # a slip found only after the run could not be mended without running again
                 predict(possible[:1], np.linspace(x.min(), x.max(), 5))
     elif len(tried):
         notes.append(f"{built.name} was not finite at any of the {len(tried)} points tried so far.")
-    return Model(priors, built, factor, blocks, table, notes, derived_names, derived, predict, non_finite)
+    model = Model(
+        priors, built, factor, blocks, table, notes, derived_names, derived, predict, non_finite, arrays
+    )
+
+    @contextlib.contextmanager
+    def optional(name: str) -> Iterator[None]:
+        try:
+            yield
+        except NiicError as error:
+            if not parts.in_file:
+                raise
+            notes.append(f"{name} is NOT used. {error}")
+
+    with optional("pointwise"):
+        pointwise = extras.pointwise(parts.pointwise, given.choices(), caller)
+        if pointwise and len(possible):
+            pointwise(possible[:1])
+        model.pointwise = pointwise
+    with optional("LABELS"):
+        model.labels = extras.by_name("labels", parts.labels, priors, derived_names)
+    with optional("UNITS"):
+        model.units = extras.by_name("units", parts.units, priors, derived_names)
+    return model
 
 
 def _draws(priors: Priors, factor: Routine | None = None) -> Iterator[Vector]:

@@ -23,12 +23,16 @@ class Model:
     log_likelihood: Routine
     log_prior_factor: Routine | None
     blocks: list[tuple[int, ...]]  # exchangeable parameters, by their places in theta
-    table: np.ndarray | None  # the data as given, if that is one array
+    table: np.ndarray | None  # the data file's, or else x, y and perhaps the error of y
     notes: list[str]
     derived_names: tuple[str, ...]
     derived: Callable[[Matrix], Matrix]
     predict: Callable[[Matrix, Any], Matrix] | None
     non_finite: str | None  # where the data holds nan or inf
+    observed: dict[str, np.ndarray] = field(default_factory=dict)
+    pointwise: Callable[[Matrix], Matrix] | None = None
+    labels: dict[str, str] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)
     hashes: dict[str, str] = field(default_factory=dict)
     files: list[Path] = field(default_factory=list)
 

@@ -3,6 +3,7 @@
 import io
 import math
 import re
+import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.mathtext import MathTextParser
 from matplotlib.ticker import EngFormatter, Formatter, MaxNLocator
 
 from niic.state import Matrix
@@ -35,7 +37,9 @@ class Quantity(NamedTuple):
 
     def words(self, unit: bool = True) -> str:
         """Return the label, or else the name, and the unit, as mathtext in which only the label is active."""
-        return (self.label or escaped(self.name)) + (f" ({escaped(self.unit)})" if unit and self.unit else "")
+        return ((self.label and _drawable(self.label)) or escaped(self.name)) + (
+            f" ({escaped(self.unit)})" if unit and self.unit else ""
+        )
 
 
 class PlainDigits(Formatter):
@@ -99,6 +103,16 @@ def styled(axes: Axes) -> Axes:
         axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
         axis.set_major_formatter(PlainDigits())
     return axes
+
+
+def _drawable(label: str) -> str | None:
+    """A stored label may hold a paper's own macro, which must not cost the figure."""
+    try:
+        MathTextParser("path").parse(label)
+    except ValueError:
+        warnings.warn(f"Matplotlib cannot draw the label {label}, so the name is used.", stacklevel=2)
+        return None
+    return label
 
 
 def escaped(words: str) -> str:

@@ -1,4 +1,4 @@
-"""What `derived` and `predict` give, stored at run time so that reading results never runs a model."""
+"""What `derived`, `predict` and `pointwise` give, stored so that reading results never runs a model."""
 
 from collections.abc import Callable, Sequence
 
@@ -6,10 +6,14 @@ import numpy as np
 
 from niic.results.posterior import Posterior
 from niic.results.saved_run import Extras
+from niic.results.selection import Draws, thinned
 from niic.state import Matrix, Vector
 from niic.stats.labels import sort_blocks
 
 MOST_DERIVED = 100_000
+MOST_OBSERVED = 1_000_000  # numbers; larger data are not worth a copy in every results folder
+MOST_POINTWISE = 20_000_000  # numbers, which take 160 MB
+FEWEST_POINTWISE = 1000  # draws, whatever they take: leave-one-out fits a tail to them
 CURVES = 200
 CURVE_POINTS = 1000
 CENTRAL_POINTS = 1200  # crowd towards the middle of the data, so that one cycle of any period is resolved
@@ -30,15 +34,12 @@ def compute(
     """
     if not (names or predict) or not result.selection.subset.count:
         return {}
-    few = len(result.selection.kept) * len(result.run.chains) <= MOST_DERIVED
-    draws = result.draws if names and few else result.selection.subset
+    draws = _all_if_few(result) if names else result.selection.subset
     thetas = np.ascontiguousarray(sort_blocks(draws.thetas, result.run.blocks).reshape(draws.count, -1))
     rows = np.array(draws.index)
     extras: Extras = {}
     if derive and names:
-        moved = np.append(True, (thetas[1:] != thetas[:-1]).any(axis=1))  # most rows repeat the last
-        values = np.asarray(derive(thetas[moved]), dtype=float)[moved.cumsum() - 1]
-        values = values.reshape(-1, rows.size, len(names))
+        values = _at_each(derive, thetas).reshape(-1, rows.size, len(names))
         extras |= {"derived_names": np.array(names, dtype=str), "derived": values, "derived_rows": rows}
     if predict and table is not None and table.ndim == 2 and table.shape[1] > 1:
         points = table[np.isfinite(table[:, :2]).all(axis=1), :3].astype(float)
@@ -54,6 +55,37 @@ def compute(
                 "data": points,
             }
     return extras
+
+
+def observations(
+    pointwise: Callable[[Matrix], Matrix] | None, observed: dict[str, np.ndarray], result: Posterior
+) -> Extras:
+    """Return what ArviZ needs besides the draws: the data, and ln L of each observation at each draw."""
+    if not result.selection.kept:
+        return {}
+    extras: Extras = {}
+    if 0 < sum(values.size for values in observed.values()) <= MOST_OBSERVED:
+        extras = {f"observed{k}": values for k, values in enumerate(observed.values())}
+        extras["observed_names"] = np.array(list(observed), dtype=str)
+    if pointwise:
+        draws, chains = _all_if_few(result), len(result.run.chains)
+        count = pointwise(result.points(draws)[:1]).size
+        draws = result.read(
+            thinned(draws.index, max(MOST_POINTWISE // count, 2 * FEWEST_POINTWISE) // chains)
+        )
+        extras["pointwise"] = _at_each(pointwise, result.points(draws)).reshape(chains, -1, count)
+        extras["pointwise_rows"] = np.array(draws.index)
+    return extras
+
+
+def _all_if_few(result: Posterior) -> Draws:
+    few = len(result.selection.kept) * len(result.run.chains) <= MOST_DERIVED
+    return result.draws if few else result.selection.subset
+
+
+def _at_each(function: Callable[[Matrix], Matrix], thetas: Matrix) -> Matrix:
+    moved = np.append(True, (thetas[1:] != thetas[:-1]).any(axis=1))  # most rows repeat the last
+    return np.asarray(function(thetas[moved]), dtype=float)[moved.cumsum() - 1]
 
 
 def middle(x: Vector) -> float:
