@@ -152,7 +152,8 @@ def _quantiles(prior: Any, z: np.ndarray) -> np.ndarray:
     from_below, from_above = _methods(prior, ("ppf", "isf"), ("icdf", "iccdf"))
     # A probability of 0 would give the number below a discrete distribution's first.
     tails = np.maximum(ndtr(-np.abs(z)), scores.TINY)
-    return np.where(z < 0.0, from_below(tails), from_above(tails))
+    below = z < 0.0  # scipy is slow, so it is asked only for a side that is needed
+    return np.where(below, from_below(tails) if below.any() else 0, 0 if below.all() else from_above(tails))
 
 
 def _scores(prior: Any, values: np.ndarray, in_order: bool) -> np.ndarray:

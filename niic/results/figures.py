@@ -37,8 +37,12 @@ def corner(
 
     def by_name(values: Any) -> Mapping[str, Any]:
         if isinstance(values, Mapping):
-            return values
-        return {} if values is None else dict(zip(names or first.names, values))
+            vectors = [name for name in first.run.vectors if np.ndim(values.get(name))]
+            return {
+                **values,
+                **{k: v for name in vectors for k, v in zip(_elements(first, name), values[name])},
+            }
+        return {} if values is None else dict(zip(_elements(first, names or first.names), values))
 
     shared = _chosen(first, names, None, derived=True)
     for other in others:
@@ -173,6 +177,14 @@ def _iterations(posterior: Posterior, draws: Draws) -> Vector:
     return np.array(draws.index) if "part" in posterior.run.record else draws.rows[0, :, ITERATION]
 
 
+def _elements(posterior: Posterior, names: Sequence[str]) -> list[str]:
+    """Return the names, with each vector's replaced by those of its values."""
+    vectors = {name: [posterior.names[i] for i in places] for name, places in posterior.run.vectors.items()}
+    return [
+        each for name in ([names] if isinstance(names, str) else names) for each in vectors.get(name, [name])
+    ]
+
+
 def _chosen(posterior: Posterior, names: Names, most: int | None, derived: bool = False) -> list[str]:
     """Return the names to draw: by default the first `most` that vary, and are known at every draw."""
     if len(posterior.selection.kept) < 2:
@@ -185,7 +197,7 @@ def _chosen(posterior: Posterior, names: Names, most: int | None, derived: bool 
         ]
         return [*free, *usable][:most]
     known = free + [name for name, values in stored.items() if np.isfinite(values).any()]
-    names = [names] if isinstance(names, str) else list(names)
+    names = _elements(posterior, names)
     if unknown := [name for name in names if name not in known]:
         raise InputError(f"{unknown[0]!r} cannot be plotted. Choose from {', '.join(known)}.")
     return names

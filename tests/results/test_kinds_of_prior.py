@@ -52,3 +52,9 @@ def test_a_vector_is_one_variable_in_arviz(result):
     assert list(posterior.data_vars) == ["n", "pinned", "z", "constant"]
     assert np.array_equal(posterior["z"].values.reshape(-1, 2), result["z"])
     assert posterior["n"].dtype == np.int64
+
+
+def test_a_figure_takes_a_vector_by_its_name(result):
+    axes = result.plot_corner(["z"], truths={"z": [0.125, 0.375]}).axes
+    assert [each.get_xlabel() for each in axes[2:]] == ["z[0]", "z[1]"]
+    assert any(line.get_xdata()[0] == 0.375 for line in axes[3].lines)
