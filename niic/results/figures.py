@@ -37,7 +37,7 @@ def corner(
 
     def by_name(values: Any) -> Mapping[str, Any]:
         if isinstance(values, Mapping):
-            vectors = [name for name in first.run.vectors if np.ndim(values.get(name))]
+            vectors = [name for name in first.run.vectors if np.ndim(values.get(name, 0))]
             return {
                 **values,
                 **{k: v for name in vectors for k, v in zip(_elements(first, name), values[name])},
