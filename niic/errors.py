@@ -5,6 +5,8 @@ import os
 GENERATED = "<niic>"  # the file name of code that niic writes
 _OWN = (os.path.join(os.path.dirname(__file__), ""), GENERATED, "<frozen")
 
+in_a_shell = False  # true while the `niic` program runs
+
 
 class NiicError(Exception):
     """A failure whose message is complete, so no traceback through niic is shown."""
@@ -24,6 +26,11 @@ class ModelError(NiicError, RuntimeError):
 
 class MachineError(NiicError, RuntimeError):
     """The disk, the launcher or another part of the machine failed."""
+
+
+def option(name: str) -> str:
+    """Spell a switch as the user would type it: --overwrite in a shell, and overwrite=True in Python."""
+    return f"--{name}" if in_a_shell else f"{name}=True"
 
 
 def user_traceback(error: BaseException) -> str:

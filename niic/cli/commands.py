@@ -51,6 +51,7 @@ Burn = Annotated[
     ),
 ]
 AsJson = Annotated[bool, option("--json", help="Print JSON.")]
+OverFigures = Annotated[bool, option("--overwrite", help="Also replace figures that niic did not write.")]
 Format = Annotated[Picture, typer.Option("--format", help="The format of the figures.")]
 
 
@@ -141,6 +142,7 @@ def plot(
     ] = None,
     picture: Format = Picture.png,
     burn: Burn = None,
+    overwrite: OverFigures = False,
 ) -> None:
     """Draw a run's figures, or lay the posteriors of several runs over each other."""
     from niic.plots import save
@@ -152,7 +154,7 @@ def plot(
         raise InputError("The figure of several runs belongs to none of them. Say where it goes with --out.")
     results = [Result.from_folder(folder, burn) for folder in folders]
     figures = results[0].figures() if len(results) == 1 else {"corner": lambda: plot_corner(results)}
-    for path in save.save_all(figures, out or folders[0] / PLOTS, picture.value):
+    for path in save.save_all(figures, out or folders[0] / PLOTS, picture.value, overwrite):
         print(printable(str(path)))
 
 
@@ -189,6 +191,7 @@ def grid(
         Path | None, option("--plots", metavar="DIR", help="Draw the figures into DIR.")
     ] = None,
     picture: Format = Picture.png,
+    overwrite: OverFigures = False,
 ) -> None:
     """Evaluate the posterior of up to three parameters on a grid."""
     from niic.api import evaluate_grid
@@ -199,7 +202,7 @@ def grid(
     if figures:
         from niic.plots import save
 
-        for figure in save.save_all(result.figures(), figures, picture.value):
+        for figure in save.save_all(result.figures(), figures, picture.value, overwrite):
             Display(False).note(str(figure))
 
 

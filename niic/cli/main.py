@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from niic import errors
 from niic.errors import NiicError
 from niic.parallel import launcher
 from niic.results.progress import Display, printable
@@ -21,6 +22,7 @@ Request = tuple[Path, list[str], dict[str, Any]]  # the arguments of `_run`, whi
 
 def main() -> None:
     gc.set_threshold(50_000)  # imports make many objects and no garbage
+    errors.in_a_shell = True
     try:
         status = _perform()
     except NiicError as error:
@@ -32,6 +34,8 @@ def main() -> None:
         status = _complain(NiicError(f"{error.filename}: {error.strerror}." if error.filename else error))
     except KeyboardInterrupt:
         status = 128 + signal.SIGINT
+    finally:
+        errors.in_a_shell = False
     gc.freeze()  # nor is there any worth seeking on the way out
     sys.exit(status)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from niic.errors import InputError, MachineError
+from niic.errors import InputError, MachineError, option
 from niic.results import table
 from niic.results.posterior import Posterior
 from niic.results.summary import Summary
@@ -31,7 +31,7 @@ def write(result: Posterior, summary: Summary, path: Path, overwrite: bool) -> N
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give the name of a file.")
     if path.exists() and not overwrite:
-        raise InputError(f"{path} exists. Choose another name, or replace it with --overwrite.")
+        raise InputError(f"{path} exists. Choose another name, or replace it with {option('overwrite')}.")
     _require_draws(result)
     draft = files.draft(path)
     try:

@@ -71,7 +71,7 @@ def read(
 
 
 def last_run(paths: list[Path], columns: int) -> list[Chain]:
-    return [TextChain(path, columns, _runs(path)[0]) for path in paths]
+    return [TextChain(path, columns, _runs(path)[0], keep=False) for path in paths]
 
 
 def _chain_files(folder: Path, count: int, columns: int) -> list[Path]:

@@ -1,5 +1,6 @@
 """What a result is made from: a folder written by niic or by Nii-C, or a run held in memory."""
 
+import contextlib
 import json
 import zipfile
 from collections.abc import Callable
@@ -15,13 +16,16 @@ from niic.results import nii_c
 from niic.state import Matrix
 from niic.stats.convergence import FEWEST_EFFECTIVE
 from niic.stats.labels import Period
-from niic.storage import layout
+from niic.storage import checkpoint, layout
 from niic.storage.layout import FORMAT
 from niic.storage.lock import is_live
 from niic.storage.reading import ArrayChain, Chain, NpyChain, TextChain, opened, read_history
+from niic.storage.resume import FREE, MAY_RISE
 
 History = dict[str, list[np.ndarray]]
 Extras = dict[str, np.ndarray]
+
+KEPT_HOT_BYTES = 1 << 24  # hot chains serve only one check, so larger ones are left on the disk
 
 
 class Facts(NamedTuple):
@@ -44,7 +48,7 @@ class SavedRun:
     record: dict[str, Any]  # run.json, or as much of it as a folder of Nii-C's reveals
     chains: list[Chain]  # those at β = 1
     # The next two are seldom needed. They are not lambdas, so that a result can be pickled.
-    hot: Callable[[], list[Chain]]  # the other chains, if all were saved and are still there
+    hot: Callable[[], list[Chain] | None]  # the other chains, if all were saved; None if replaced since
     history: Callable[[], History]  # as `Tuner.drain` gives it
     extras: Extras
 
@@ -124,8 +128,38 @@ def from_folder(folder: Path) -> SavedRun:
     if record["status"] == "running" and not is_live(folder):
         record["killed"] = True
     chains = [_chain(folder / entry["file"], record) for entry in record["chains"] if entry["beta"] == 1]
+    if record["status"] != "running":
+        record["reasons"] = [*_cut_short(folder, record), *record.get("reasons", ())]
     extras = _extras(folder / layout.EXTRAS)
-    return SavedRun(record, chains, partial(_hot, folder, record), partial(_history, folder), extras)
+    return SavedRun(record, chains, _hot(folder, record), partial(_own_history, folder, record), extras)
+
+
+def _cut_short(folder: Path, record: dict[str, Any]) -> list[str]:
+    """Return a reason for each file of draws that is shorter than the run left it."""
+    lengths = record.get("lengths", {})
+    if record["format"] == 1:  # which gave them only in the checkpoint
+        with contextlib.suppress(checkpoint.Damaged, OSError):
+            lengths = {
+                name: end for name, (end, _) in checkpoint.read(folder / layout.CHECKPOINT).ends.items()
+            }
+    paths = [folder / entry["file"] for entry in record["chains"] if entry["beta"] == 1]
+    return [
+        f"{path.name} has only {size:,} of the {lengths[path.name]:,} bytes that the run wrote, so draws are "
+        "missing. Copy the file again."
+        for path in paths
+        if (size := path.stat().st_size if path.exists() else 0) < lengths.get(path.name, 0)
+    ]
+
+
+def _still_holds(folder: Path, record: dict[str, Any]) -> bool:
+    """Say whether the run of this record is still in its folder, perhaps resumed since."""
+    try:
+        now = _record(folder / layout.RECORD)
+    except InputError:
+        return False
+    was, settings = record["settings"], now["settings"]
+    alike = all(was.get(key, value) == value for key, value in settings.items() if key not in FREE | MAY_RISE)
+    return alike and all(now.get(key) == record.get(key) for key in ("seed", "hashes"))
 
 
 def _record(path: Path) -> dict[str, Any]:
@@ -143,18 +177,30 @@ def _record(path: Path) -> dict[str, Any]:
     return dict(record)
 
 
-def _chain(path: Path, record: dict[str, Any]) -> Chain:
+def _chain(path: Path, record: dict[str, Any], keep: bool = True) -> Chain:
     columns = len(record["names"]) + 3
     if record["status"] != "finished" and not path.exists():
         return ArrayChain(np.empty((0, columns)))
     if record["settings"].get("chain_format") == "npy":
-        return NpyChain(path, columns)
-    return TextChain(path, columns, evenly=FACTS[record["algorithm"]].has_burn_in)
+        return NpyChain(path, columns, keep)
+    return TextChain(path, columns, evenly=FACTS[record["algorithm"]].has_burn_in, keep=keep)
 
 
-def _hot(folder: Path, record: dict[str, Any]) -> list[Chain]:
+def _hot(folder: Path, record: dict[str, Any]) -> Callable[[], list[Chain] | None]:
     paths = [folder / entry["file"] for entry in record["chains"] if entry["beta"] != 1]
-    return [_chain(path, record) for path in paths] if all(map(Path.exists, paths)) else []
+    if not all(map(Path.exists, paths)):
+        return list
+    if sum(path.stat().st_size for path in paths) <= KEPT_HOT_BYTES:
+        return partial(list, [_chain(path, record) for path in paths])
+    return partial(_hot_if_still_there, folder, paths, record)
+
+
+def _hot_if_still_there(folder: Path, paths: list[Path], record: dict[str, Any]) -> list[Chain] | None:
+    return [_chain(path, record, keep=False) for path in paths] if _still_holds(folder, record) else None
+
+
+def _own_history(folder: Path, record: dict[str, Any]) -> History:
+    return _history(folder) if _still_holds(folder, record) else {}
 
 
 def _history(folder: Path) -> History:

@@ -15,7 +15,7 @@ from niic.stats.digits import QUANTILES
 from niic.stats.ensemble import ensemble, trapped_in_ladder
 from niic.stats.estimates import estimates
 from niic.stats.labels import Period, circular_mean, sort_blocks, unwrap
-from niic.storage.reading import ACCEPTED, LOG_POSTERIOR, TextChain
+from niic.storage.reading import ACCEPTED, LOG_POSTERIOR, Chain, TextChain
 
 Summary = dict[str, Any]
 
@@ -36,7 +36,9 @@ def judge(posterior: Posterior) -> Judgement:
         return Judgement(run.record["part"]["reasons"], judged)
     # Reading the hot chains takes time, so it is left to runs that pass every other check.
     if not (run.facts.independent_chains or verdict.reasons(run, selection, judged)):
-        for i in _trapped_in_ladder(run, selection):
+        if (hot := run.hot()) is None:
+            return Judgement([verdict.HOT_CHAINS_GONE], judged)
+        for i in _trapped_in_ladder(run, hot, selection):
             judged[run.names[i]]["trapped"] = True
     return Judgement(verdict.reasons(run, selection, judged), judged)
 
@@ -149,9 +151,9 @@ def _is_rounded_away(sd: float | None, median: float | None) -> bool:
     return sd < FEWEST_STEPS * 10.0 ** (math.floor(math.log10(abs(median))) - 12)
 
 
-def _trapped_in_ladder(run: SavedRun, selection: Selection) -> list[int]:
+def _trapped_in_ladder(run: SavedRun, hot: list[Chain], selection: Selection) -> list[int]:
     """Return the parameters in which even the hot chains seldom move between the posterior's regions."""
-    hot, cold = run.hot(), len(run.chains)
+    cold = len(run.chains)
     if not hot or min(chain.size for chain in hot) < selection.kept.stop:
         return []
     rows = thinned(selection.kept, SUBSET_PER_CHAIN)

@@ -4,6 +4,7 @@ import itertools
 import math
 from typing import Any
 
+from niic.errors import option
 from niic.results.saved_run import SavedRun
 from niic.results.selection import Selection
 from niic.stats.convergence import FEWEST_DRAWS, RHAT_LIMIT
@@ -11,6 +12,10 @@ from niic.stats.convergence import FEWEST_DRAWS, RHAT_LIMIT
 FEWEST_ROUND_TRIPS = 5
 WEAK_LINK = 0.01  # a swap rate that counts as a break, unless many round trips get past it
 MANY_ROUND_TRIPS = 50
+HOT_CHAINS_GONE = (
+    "The draws pass every check but the last, which needs the hot chains, and those have since been replaced "
+    "or deleted. Read the verdict before that, or give each run a results_dir of its own."
+)
 
 
 def reasons(run: SavedRun, selection: Selection, parameters: dict[str, dict[str, Any]]) -> list[str]:
@@ -58,13 +63,13 @@ def _go_on(run: SavedRun) -> str:
     if run.record["status"] == "running" and not run.record.get("killed"):
         return "Let it run on."
     if run.facts.stops_itself or run.record["status"] != "finished":
-        return "Continue the run with --resume."
-    return "Raise N_iter and continue with --resume."
+        return f"Continue the run with {option('resume')}."
+    return f"Raise N_iter and continue with {option('resume')}."
 
 
 def _status(run: SavedRun) -> list[str]:
     if run.record.get("killed"):
-        return ["The run was killed before it ended. Continue it with --resume."]
+        return [f"The run was killed before it ended. Continue it with {option('resume')}."]
     if run.record["status"] == "running":
         return ["The run is still in progress. Wait for it to end."]
     if run.record["status"] == "failed":

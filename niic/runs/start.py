@@ -85,19 +85,21 @@ def _create(start: Start, job: Job, model: "Model", results: ResultsDir, overwri
     copies, lengths = job.copies(model), empty_files(record, tuner)
     record["files"] = names = [*lengths, *copies]
     if not overwrite:
-        results.refuse_results(names)
-    old = results.replaced(names)
+        results.refuse_results()
+    old = results.replaced(lengths, copies)
     inputs = {source.resolve() for source in copies.values()}
     for path in (results.path / name for name in old):
-        if path.resolve() in inputs or path.is_dir():
-            raise InputError(f"The run would replace {path}, which is not a result. Set another results_dir.")
+        if path.resolve() in inputs:
+            raise InputError(
+                f"The run would remove {path}, which is among its inputs. Set another results_dir."
+            )
     freed = sum((results.path / name).lstat().st_size for name in old)
     copied = sum(source.stat().st_size for source in copies.values())
     space.check(job.settings, len(record["names"]), results.nearest(), freed - copied)
 
     results.claim()
     if not overwrite:
-        results.refuse_results(names)  # another run may have come and gone in the meantime
+        results.refuse_results()  # another run may have come and gone in the meantime
     results.clear(old, names, copies)
     folder = Folder(results.path, record, lengths)
     folder.checkpoint(tuner, lambda action: action())

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from niic.errors import MachineError
+from niic.errors import MachineError, option
 
 
 @contextlib.contextmanager
@@ -18,13 +18,13 @@ def writing(path: Path | str) -> Iterator[None]:
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         remedy = "Make room" if full else "Mend that"
-        raise MachineError(
-            f"Cannot write {error.filename or path}: {error.strerror}. {remedy}, then go on with --resume."
-        ) from None
+        cause = f"Cannot write {error.filename or path}: {error.strerror}."
+        raise MachineError(f"{cause} {remedy}, then go on with {option('resume')}.") from None
 
 
 def draft(path: Path) -> Path:
-    return path.with_name(path.name + ".tmp")
+    """Return where a file is written until it is whole. No file of the user's has such a name."""
+    return path.with_name(f".{path.name}.niic.tmp")
 
 
 def replace(path: Path, content: bytes, keep_as: Path | None = None) -> None:

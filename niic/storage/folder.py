@@ -82,6 +82,7 @@ class Folder:
             self._cut()  # a leg that was thrown away may have left rows
         self._write_history(tuner)
         update(self.record, tuner)
+        self.record["lengths"] = dict(self._lengths)
         # The rows reach the disk before the checkpoint that counts on them.
         grown = [self.path / name for name, length in self._lengths.items() if length != self._synced[name]]
         self._flusher.attempt(lambda: on_each_host(functools.partial(files.sync, grown)))

@@ -4,6 +4,7 @@ import io
 import itertools
 import os
 import warnings
+import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +19,7 @@ from niic.state import Matrix, Vector
 LOG_POSTERIOR, ITERATION, ACCEPTED = -3, -2, -1
 
 _BLOCK = 1 << 22
+_KEPT_BYTES = 1 << 26  # a process may hold many results, but only some hundreds of open files
 
 
 class Chain(Protocol):
@@ -37,32 +39,56 @@ class ArrayChain:
 
 
 class _FileChain:
-    """A chain is read lazily, so it remembers how its file ended: a resumed run keeps that, a new one not."""
+    """A chain is parsed when it is first used, by which time its file may have been replaced or deleted.
 
-    def __init__(self, path: Path, columns: int) -> None:
+    So the bytes of a small file are kept, and a large file is kept open, which keeps its content alive.
+    """
+
+    def __init__(self, path: Path, columns: int, keep: bool) -> None:
         self._path, self._columns = path, columns
+        self._content: bytes | None = None
+        self._descriptor: int | None = None
+        with opened(path) as file:
+            if keep and os.fstat(file.fileno()).st_size <= _KEPT_BYTES:
+                self._content = file.read()
+            elif keep:
+                self._descriptor = os.dup(file.fileno())
+                weakref.finalize(self, os.close, self._descriptor)
+        self._mark, self._marked = 0, b""
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_descriptor": None}
 
     def _remember(self, file: BinaryIO, begin: int, end: int) -> None:
-        self._mark = max(begin, end - 256)
-        self._marked = os.pread(file.fileno(), end - self._mark, self._mark)
+        """Note how the file ends: a resumed run keeps that, and another run does not."""
+        self._mark = file.seek(max(begin, end - 256))
+        self._marked = file.read(end - self._mark)
 
     @contextmanager
-    def _reopened(self) -> Iterator[BinaryIO]:
-        with opened(self._path) as file:
-            if os.pread(file.fileno(), len(self._marked), self._mark) != self._marked:
+    def _opened(self) -> Iterator[BinaryIO]:
+        def source() -> BinaryIO:
+            if self._content is not None:
+                return io.BytesIO(self._content)
+            return open(self._path if self._descriptor is None else os.dup(self._descriptor), "rb")
+
+        with _blaming(self._path), source() as file:
+            file.seek(self._mark)
+            if file.read(len(self._marked)) != self._marked:
                 raise InputError(
                     f"{self._path} has been rewritten since it was opened. Load the results again."
                 )
+            file.seek(0)
             yield file
 
 
 class NpyChain(_FileChain):
     """The length comes from the file's size: a killed run may not have brought the header up to date."""
 
-    def __init__(self, path: Path, columns: int) -> None:
-        super().__init__(path, columns)
-        with opened(path) as file:
-            if file.peek(1):
+    def __init__(self, path: Path, columns: int, keep: bool = True) -> None:
+        super().__init__(path, columns, keep)
+        with self._opened() as file:
+            if file.read(1):
+                file.seek(0)
                 np.lib.format.read_magic(file)
                 np.lib.format.read_array_header_1_0(file)
             self._begin = file.tell()
@@ -73,11 +99,12 @@ class NpyChain(_FileChain):
         # Not a memory map: that would end in a bus error if a resumed run cut the file back.
         taken, width = np.empty((len(rows), self._columns)), 8 * self._columns
         at_once = max(1, _BLOCK // (width * rows.step))
-        with self._reopened() as file:
+        with self._opened() as file:
             for i in range(0, len(rows), at_once):
                 part = rows[i : i + at_once]
                 length = (part[-1] - part[0] + 1) * width
-                block = np.frombuffer(os.pread(file.fileno(), length, self._begin + part[0] * width))
+                file.seek(self._begin + part[0] * width)
+                block = np.frombuffer(file.read(length))
                 taken[i : i + at_once] = block.reshape(length // width, self._columns)[:: rows.step]
         return taken
 
@@ -85,31 +112,35 @@ class NpyChain(_FileChain):
 class TextChain(_FileChain):
     """The rows from byte `begin` on. If iterations are known to be `evenly` spaced, no row is counted."""
 
-    def __init__(self, path: Path, columns: int, begin: int = 0, evenly: bool = False) -> None:
-        super().__init__(path, columns)
+    def __init__(
+        self, path: Path, columns: int, begin: int = 0, evenly: bool = False, keep: bool = True
+    ) -> None:
+        super().__init__(path, columns, keep)
         self._begin = begin
-        with opened(path) as file:
+        with self._opened() as file:
             ending, end = read_ending(file, begin, 64 * columns + 4096)
             self._remember(file, begin, end)
             file.seek(begin)
             head = [line for line in itertools.islice(file, 2) if line.endswith(b"\n")]
             self._last = self._parse(ending.splitlines()[-1:])
-            self.size = len(head)
+            self.size, self._iterations = len(head), range(0)
             if len(head) == 2 and evenly:
                 first, second = self._parse(head)[:, ITERATION].astype(int)
-                self.size = len(range(first, int(self._last[0, ITERATION]) + 1, max(second - first, 1)))
+                self._iterations = range(first, int(self._last[0, ITERATION]) + 1, max(second - first, 1))
+                self.size = len(self._iterations)
             elif len(head) == 2:
                 self.size += sum(block.count(b"\n") for block in blocks(file))
 
     def take(self, rows: range) -> Matrix:
         if not rows:
             return np.empty((0, self._columns))
-        with self._reopened() as file:
+        with self._opened() as file:
             file.seek(self._begin)
             if rows.start == self.size - 1:
                 return self._last
             taken = self._parse(itertools.islice(file, rows.start, rows.stop, rows.step))
-            if len(taken) < len(rows) or (np.diff(taken[:, ITERATION]) <= 0).any():
+            shifted = self._iterations and len(taken) and taken[-1, ITERATION] != self._iterations[rows[-1]]
+            if len(taken) < len(rows) or shifted or (np.diff(taken[:, ITERATION]) <= 0).any():
                 raise ValueError("rows are missing or out of order")
         return taken
 
@@ -133,9 +164,14 @@ def rows_through(chain: Chain, iteration: int) -> int:
 @contextmanager
 def opened(path: Path) -> Iterator[io.BufferedReader]:
     """Open a file of a results folder, and report whatever is wrong with it by name."""
+    with _blaming(path), open(path, "rb") as file:
+        yield file
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
     try:
-        with open(path, "rb") as file:
-            yield file
+        yield
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
     except InputError:

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from niic.errors import InputError
-from niic.storage import files, layout
+from niic.errors import InputError, option
+from niic.storage import checkpoint, figures, files, layout
 from niic.storage.lock import Lock
 
 ALWAYS = [layout.CHECKPOINT, layout.PREVIOUS_CHECKPOINT, layout.EXTRAS, layout.RECORD]
@@ -49,24 +49,28 @@ class ResultsDir:
     def holds_results(self) -> bool:
         return not self._unborn() and bool(self._present(SIGNS_OF_A_RUN))
 
-    def refuse_results(self, names: Iterable[str] = ()) -> None:
-        """Refuse if there are results here, or other files under these names."""
-        worthless = {*ALWAYS, *self._listed(layout.STARTING)} if self._unborn() else set()
-        found = self._present(name for name in [*names, *SIGNS_OF_A_RUN] if name not in worthless)
-        if found:
-            go_on = "--resume to go on with that run, " * bool(self._present(ALWAYS[:2]))
+    def refuse_results(self) -> None:
+        if self.holds_results():
+            go_on = f"{option('resume')} to go on with that run, " * bool(self._present(ALWAYS[:2]))
             raise InputError(
-                f"{self.path} already holds results ({found[0]}). "
-                f"Use {go_on}--overwrite to replace them, or another results_dir."
+                f"{self.path} already holds results ({self._present(SIGNS_OF_A_RUN)[0]}). "
+                f"Use {go_on}{option('overwrite')} to replace them, or another results_dir."
             )
 
-    def replaced(self, names: Iterable[str]) -> list[str]:
-        """Return what is here of an earlier run, or stands where the files `names` will."""
-        earlier = [*self._listed(layout.RECORD), *self._listed(layout.STARTING)]
-        figures = [f"{layout.PLOTS}/{stem}.{kind}" for stem in layout.FIGURES for kind in layout.PICTURES]
+    def replaced(self, written: Iterable[str] = (), copies: Iterable[str] = ()) -> list[str]:
+        """Return the files of an earlier run. Refuse if another stands where a new run would write."""
+        earlier = self._own_files()
+        if not earlier and self._present([layout.SEEDS]) and self._present([layout.STARTS, layout.LADDER]):
+            earlier = [*written, layout.STARTS, layout.LADDER]  # Nii-C's results, which list no files
+        for name in self._present([*ALWAYS, *written, *copies]):
+            if name not in earlier or (self.path / name).is_dir():
+                raise InputError(
+                    f"The run would replace {self.path / name}, which is not a result of niic's. "
+                    "Move it away, or set another results_dir."
+                )
         drafts = [files.draft(Path(name)).name for name in ALWAYS]
-        earlier += figures * bool(earlier)
-        return self._present(dict.fromkeys([*ALWAYS[:2], *names, *earlier, *drafts, *SIGNS_OF_A_RUN]))
+        plots = [f"{layout.PLOTS}/{name}" for name in figures.own_files(self.path / layout.PLOTS)]
+        return self._present(dict.fromkeys([*earlier, *drafts, *plots]))
 
     def claim(self) -> None:
         with files.writing(self.path):
@@ -97,11 +101,19 @@ class ResultsDir:
     def _present(self, names: Iterable[str]) -> list[str]:
         return [name for name in names if os.path.lexists(self.path / name)]
 
-    def _listed(self, name: str) -> list[str]:
-        """Return the files that a record lists, keeping to those inside the folder whatever it says."""
-        try:
-            listed: Any = json.loads((self.path / name).read_bytes())["files"]
-            root = self.path.resolve()
-            return [each for each in listed if (root / each).resolve().is_relative_to(root)]
-        except (OSError, ValueError, KeyError, TypeError):
-            return []
+    def _own_files(self) -> list[str]:
+        """Return the files that niic's own records list, keeping to those inside the folder."""
+        records: list[Any] = []
+        for name in (layout.STARTING, layout.RECORD):
+            with contextlib.suppress(OSError, ValueError):
+                record = json.loads((self.path / name).read_bytes())
+                if name == layout.STARTING or (isinstance(record, dict) and "niic" in record):
+                    records.append(record)
+        for name in (layout.CHECKPOINT, layout.PREVIOUS_CHECKPOINT):
+            with contextlib.suppress(OSError, checkpoint.Damaged):
+                records = records or [checkpoint.read(self.path / name).record]
+        root = self.path.resolve()
+        listed = [name for record in records for name in record.get("files", ())]
+        inside = [name for name in listed if (root / name).resolve().is_relative_to(root)]
+        # The checkpoints go first, so that a kill while the rest is removed leaves nothing to resume.
+        return [*ALWAYS, *inside] if records else []

@@ -4,7 +4,7 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from niic.errors import InputError
+from niic.errors import InputError, option
 from niic.inputs.settings import KEYS, Settings
 from niic.storage import checkpoint, layout
 from niic.storage.checkpoint import Checkpoint, Damaged
@@ -35,7 +35,7 @@ def latest(folder: Path) -> tuple[Checkpoint, str | None]:
 def unusable(folder: Path, faults: list[str]) -> InputError:
     return InputError(
         f"Cannot resume {folder}: {', and '.join(faults)}. Nothing was touched. "
-        "Restore the folder from a copy, or start again with --overwrite or another results_dir."
+        f"Restore the folder from a copy, or start again with {option('overwrite')} or another results_dir."
     )
 
 
@@ -72,7 +72,7 @@ def check_same_run(folder: Path, old: dict[str, Any], new: dict[str, Any], setti
 def refuse(folder: Path, changes: list[str]) -> None:
     raise InputError(
         f"Cannot resume {folder}: {'; '.join(changes)}. Nothing was touched. Put that back as it was "
-        "(run.json and inputs/ show how), or start again with --overwrite or another results_dir."
+        f"(run.json and inputs/ show how), or start again with {option('overwrite')} or another results_dir."
     )
 
 

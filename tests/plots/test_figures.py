@@ -5,13 +5,13 @@ import sys
 import made_up
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 import niic
 from niic.errors import InputError
 from niic.plots import save
 from niic.results import extras
 from niic.results.result import Result
-from niic.storage import layout
 
 HISTORY = {
     "ladder": [np.array([0.1, 1.0])] * 4,
@@ -31,7 +31,7 @@ def test_every_figure_is_written_whatever_the_names_hold(tmp_path):
     table = np.random.default_rng(0).normal(size=(30, 2))
     result.extras = extras.compute(None, (), lambda thetas, x: thetas[:, :1] * x, table, result)
     paths = save.save_all(result.figures(), tmp_path / "plots", "pdf")
-    assert {path.stem for path in paths} == set(layout.FIGURES)
+    assert {path.stem for path in paths} == {"corner", "trace", "autocorrelation", "lag", "tuning", "predict"}
     assert all(path.read_bytes().startswith(b"%PDF") for path in paths)
     assert {r"\$\nonsense{\$", "_a_b^c"} <= labels(result.plot_corner())
     assert [entry.get_text() for entry in result.plot_tuning().axes[-1].get_legend().get_texts()] == names
@@ -199,3 +199,15 @@ def test_predictions_have_a_band_error_bars_and_residuals_and_can_be_folded():
     assert lower.lines[0].get_ydata() == pytest.approx(noise, abs=0.08) and upper.containers[0].has_yerr
     result.extras["data"][:, 2] = 1000  # no error, but some other variable
     assert not result.plot_predict().axes[0].containers[0].has_yerr
+
+
+def test_a_figure_replaces_only_one_that_niic_wrote(tmp_path):
+    blank = {"corner": Figure}
+    (path,) = save.save_all(blank, tmp_path)
+    save.save_all(blank, tmp_path)
+    path.write_text("edited by hand")
+    with pytest.raises(InputError, match=r"corner\.png exists.*overwrite=True"):
+        save.save_all(blank, tmp_path)
+    assert path.read_text() == "edited by hand"
+    save.save_all(blank, tmp_path, overwrite=True)
+    assert path.read_bytes().startswith(b"\x89PNG")

@@ -58,7 +58,7 @@ def test_npz_loads_without_pickles(result, tmp_path):
 def test_nothing_is_replaced_unasked_and_an_unknown_format_is_refused(result, tmp_path):
     path = tmp_path / "data.csv"
     path.write_text("precious")
-    with pytest.raises(InputError, match="--overwrite"):
+    with pytest.raises(InputError, match="overwrite=True"):
         result.export(path)
     assert path.read_text() == "precious"
     result.export(path, overwrite=True)

@@ -1,15 +1,17 @@
 """What a run writes, and what it leaves alone."""
 
 import json
+import os
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import niic
 from niic.inputs import ini
-from niic.storage import space
+from niic.storage import figures, space
 
 E12, F = r"-?\d\.\d{12}e[+-]\d\d", r"-?\d+\.\d{6}"
 
@@ -73,7 +75,7 @@ def test_a_fresh_seed_is_recorded_and_repeats_the_run(project):
 def test_old_results_are_refused_untouched(project):
     niic.run(project.ini)
     before = project.everything()
-    with pytest.raises(niic.InputError, match=r"already holds results.*--resume.*--overwrite"):
+    with pytest.raises(niic.InputError, match=r"already holds results.*resume=True.*overwrite=True"):
         niic.run(project.ini)
     assert project.everything() == before
 
@@ -84,7 +86,7 @@ def test_files_of_nii_c_or_of_the_user_are_never_replaced_unasked(project, name,
     (project.folder / "results/inputs").mkdir(parents=True)
     (project.folder / "results" / name).write_text("precious")
     before = project.everything()
-    with pytest.raises(niic.InputError, match="--overwrite"):
+    with pytest.raises(niic.InputError, match="another results_dir"):
         niic.run(project.ini, resume=resume)
     assert project.everything() == before
 
@@ -94,7 +96,11 @@ def test_overwrite_removes_only_what_niic_wrote(project):
     results = project.folder / "results"
     (results / "plots").mkdir()
     mine = [results / name for name in ("notes.txt", "chain99.dat", "inputs/mine", "plots/paper.png", "../x")]
-    for path in [*mine, results / "plots/corner.png"]:
+    mine += [results / "plots/corner.pdf", results / "plots/trace.png"]
+    for name in ("corner.png", "trace.png"):
+        (results / "plots" / name).write_text("drawn")
+        figures.note_as_own(results / "plots" / name)
+    for path in mine:
         path.write_text("kept")
     record = project.record()
     (results / "run.json").write_text(json.dumps(record | {"files": [*record["files"], "../x"]}))
@@ -104,6 +110,74 @@ def test_overwrite_removes_only_what_niic_wrote(project):
         *("c0.dat", "c1.dat", "chain99.dat")
     ]
     assert not (results / "gaussian_prop.chain2").exists() and not (results / "plots/corner.png").exists()
+
+
+@pytest.mark.parametrize("name", ["run.json", "checkpoint", "extras.npz", "chain0.dat", "inputs/data.dat"])
+def test_overwrite_refuses_where_another_program_wrote_a_file_of_the_same_name(project, name):
+    (project.folder / "inputs").mkdir()
+    (project.folder / "notes.txt").write_text("precious")
+    (project.folder / name).write_text(json.dumps({"files": ["notes.txt"]}))
+    before = project.everything(".")
+    with pytest.raises(niic.InputError, match=f"{name}, which is not a result of niic's"):
+        niic.run(project.ini, results_dir=".", overwrite=True)
+    assert project.everything(".").items() >= before.items()
+
+
+def test_overwrite_replaces_results_of_nii_c_and_those_whose_record_is_damaged(project):
+    niic.run(project.ini)
+    expected, results = project.output(), project.folder / "results"
+    (results / "run.json").write_text("{")
+    niic.run(project.ini, overwrite=True)
+    shutil.rmtree(results / "inputs")
+    for name in ("run.json", "checkpoint", "checkpoint.previous"):
+        (results / name).unlink()
+    niic.run(project.ini, overwrite=True)
+    assert project.output() == expected
+
+
+def test_an_export_leaves_a_file_named_like_its_draft(project):
+    (project.folder / "out.csv.tmp").write_text("precious")
+    niic.run(project.ini).export(project.folder / "out.csv")
+    assert (project.folder / "out.csv.tmp").read_text() == "precious"
+
+
+@pytest.mark.parametrize("chain_format", ["text", "npy"])
+def test_a_chain_that_was_cut_short_is_not_converged(project, chain_format):
+    assert niic.run(
+        project.ini, n_iter=400_000, thin=40, save_chains="cold", chain_format=chain_format
+    ).converged
+    (path,) = (project.folder / "results").glob("chain7.*")
+    os.truncate(path, path.stat().st_size * 9 // 10)
+    (reason,) = niic.load(project.folder / "results").reasons
+    assert re.match(r"chain7\.\w+ has only [\d,]+ of the [\d,]+ bytes", reason)
+
+
+def test_a_chain_of_format_1_that_was_cut_short(tmp_path):
+    folder = shutil.copytree(Path(__file__).parents[1] / "stored/format1-classic/results", tmp_path / "copy")
+    os.truncate(folder / "chain2.dat", 5000)
+    assert "chain2.dat has only 5,000 of" in niic.load(folder).reasons[0]
+
+
+@pytest.mark.parametrize("chain_format", ["text", "npy"])
+@pytest.mark.parametrize("large", [False, True])
+def test_a_result_keeps_its_draws_when_its_folder_is_overwritten_or_deleted(
+    project, monkeypatch, chain_format, large
+):
+    if large:
+        monkeypatch.setattr("niic.storage.reading._KEPT_BYTES", 0)
+    keys = {"chain_format": chain_format, "overwrite": True}
+    expected = [niic.run(project.ini, seed=seed, **keys).summary() for seed in (1, 2)]
+    results = [niic.run(project.ini, seed=seed, **keys) for seed in (1, 2)]
+    shutil.rmtree(project.folder / "results")
+    assert [result.summary() for result in results] == expected
+
+
+def test_a_verdict_never_reads_the_hot_chains_of_another_run(project, monkeypatch):
+    monkeypatch.setattr("niic.results.saved_run.KEPT_HOT_BYTES", 0)
+    first, second = (
+        niic.run(project.ini, n_iter=400_000, thin=40, seed=seed, overwrite=True) for seed in (1, 2)
+    )
+    assert second.converged and "hot chains" in first.reasons[0] and len(first.samples)
 
 
 def test_overwrite_waits_until_the_new_inputs_have_passed(project):

@@ -158,7 +158,7 @@ def test_a_damaged_checkpoint_falls_back_and_two_are_refused(
     damage(results / "checkpoint")
     damage(results / "checkpoint.previous")
     before = project.everything()
-    with pytest.raises(niic.InputError, match=r"checkpoint is .*, and checkpoint\.previous is .*--overwrite"):
+    with pytest.raises(niic.InputError, match=r"checkpoint is .*, and checkpoint\.previous is .*overwrite="):
         niic.run(project.ini, resume=True)
     assert project.everything() == before
 

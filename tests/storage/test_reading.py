@@ -83,7 +83,7 @@ def test_a_damaged_file_is_reported_by_name(tmp_path, damage, step):
 def test_an_open_chain_survives_an_extension_but_not_another_run(tmp_path):
     path, rows = tmp_path / "chain.dat", made_up.gaussian(n=200)[0]
     path.write_text(made_up.as_text(rows[:100]))
-    chain = TextChain(path, 5, evenly=True)
+    chain = TextChain(path, 5, evenly=True, keep=False)
     path.write_text(made_up.as_text(rows))
     assert np.allclose(chain.take(range(chain.size)), rows[:100], atol=1e-6)
     path.write_text(made_up.as_text(made_up.gaussian(n=200, seed=1)[0]))
