@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from niic import watchdog
 from niic.inputs import peers
 from niic.priors.unit_cube import either
 from niic.results.progress import Display
@@ -111,6 +112,7 @@ def grid(
     return evaluate_grid(job.from_functions({}, *functions), points, options)
 
 
+@watchdog.watching()
 def evaluate_grid(inputs: job.Job, points: int | None, options: job.Options) -> "GridResult":
     from niic.quadrature.evaluate import evaluate
     from niic.results.grid import GridResult

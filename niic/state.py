@@ -14,6 +14,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from niic import watchdog
+
 Vector = NDArray[np.float64]
 Matrix = NDArray[np.float64]
 Indices = NDArray[np.int64]
@@ -194,6 +196,7 @@ class Scratch(NamedTuple):
 
     proposal: Vector  # (n_free,)
     theta: Vector  # (n_parm,)
+    calls: Vector  # (1,), odd during a call of the model: see `watchdog.record`
     value: Vector  # (1,), for what a callback returns
     folded: Vector  # a point with its exchangeable blocks in order
     order: Indices  # (n_blocks,), where those blocks came from
@@ -205,9 +208,11 @@ class Scratch(NamedTuple):
 def new_scratch(prior: Prior, moves: Moves | None) -> Scratch:
     n_free = prior.lower.size
     n_blocks, n_components = (len(moves.blocks), moves.log_shares.shape[1]) if moves else (0, 0)
+    watched = watchdog.record(prior.template)
     return Scratch(
         proposal=np.zeros(n_free),
-        theta=prior.template.copy(),
+        theta=watched[1:],
+        calls=watched[:1],
         value=np.zeros(1),
         folded=np.zeros(n_free),
         order=np.zeros(n_blocks, dtype=np.int64),

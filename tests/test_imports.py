@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parents[1] / "niic"
-ANYWHERE = {"state", "errors", "limits", "version"}
+ANYWHERE = {"state", "errors", "limits", "version", "watchdog"}
 MAY_IMPORT = {
     "__init__": "api parallel priors results",
     "api": "inputs priors parallel quadrature results runs",
@@ -21,7 +21,6 @@ MAY_IMPORT = {
     "quadrature": "compile kernel model parallel stats",
     "runs": "algorithms inputs kernel model parallel results storage",
     "algorithms": "compile inputs kernel priors stats",
-    "compile": "model",
     "priors": "compile stats",
 }
 
@@ -41,3 +40,12 @@ def test_imports_point_down(part):
     files = [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/**/*.py")]
     used = {name[1] for path in files for name in imported(path) if name[0] == "niic"}
     assert used <= {part, *ANYWHERE, *MAY_IMPORT.get(part, "").split()}
+
+
+def test_only_the_compiler_imports_numba_or_llvmlite():
+    users = {
+        path.relative_to(PACKAGE).parts[0]
+        for path in PACKAGE.rglob("*.py")
+        if any(name[0] in ("numba", "llvmlite") for name in imported(path))
+    }
+    assert users == {"compile"}

@@ -1,5 +1,6 @@
 """What `niic check` says: all that can be known of a run without sampling."""
 
+from niic import watchdog
 from niic.inputs.settings import Settings
 from niic.results.progress import duration
 from niic.runs import start
@@ -13,6 +14,7 @@ BYTE_SECONDS = 1e-9  # formatting and writing
 AUTO_CALLS = (5e4, 5e6)  # the usual span, from a few parameters and one mode to a blind search
 
 
+@watchdog.watching()
 def describe(job: Job, say: Say) -> str:
     settings = job.settings
     model = job.load(say)

@@ -62,9 +62,11 @@ def evaluate(target: Target, scratch: Scratch, tally: Vector, nan_at: Vector) ->
         # Filled in afresh for each call, because the user's function may overwrite it.
         status = fill_theta(target.prior, x, scratch.theta, scratch.value)
         if status == OK and scratch.value[0] == 0.0:
+            scratch.calls[0] += 1.0
             status = call_model(
                 target.likelihood if last else address, scratch.theta, target.data, scratch.value
             )
+            scratch.calls[0] += 1.0
         value = scratch.value[0]
         tally[CALLS] += last
         if status != OK or value == math.inf:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from niic import watchdog
 from niic.compile import retry
 from niic.compile.abi import pack
 from niic.compile.fingerprint import fingerprint, translate, undecorated
@@ -70,8 +71,10 @@ class Callback:
 
     def __call__(self, theta: Vector) -> float | None:
         """Return the value at theta, or None if the function raised."""
-        point, value = np.array(theta, dtype=float), ctypes.c_double()
-        status = CALLBACK(self.address)(point.ctypes.data, self.data, ctypes.addressof(value))
+        watched, value = watchdog.record(theta), ctypes.c_double()
+        watched[0] += 1.0
+        status = CALLBACK(self.address)(watched[1:].ctypes.data, self.data, ctypes.addressof(value))
+        watched[0] += 1.0  # a stored traceback may keep this frame alive
         return value.value if status == OK else None
 
     def seconds(self, theta: Vector, calls: int) -> float:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from niic import watchdog
 from niic.compile import model_code
 from niic.compile.fingerprint import LIBRARIES, undecorated
 from niic.errors import InputError, ModelError
@@ -73,6 +74,9 @@ class Routine:
     audit: Callable[[Matrix], None] | None = None  # raises on a stray index in code that checks none
     _lines: int = 0  # interpreted so far
     _probed: Vector | None = None
+
+    def __post_init__(self) -> None:
+        watchdog.current().names = self.names
 
     @property
     def build(self) -> str:

@@ -75,6 +75,12 @@ class _Parent(World):
                 self._death = f"died of {signal.Signals(-code).name}" if code < 0 else f"exited with {code}"
                 self.kill()
 
+    def relay(self, number: int) -> None:
+        """Pass on a signal, for a worker that is stuck in the model while the leader waits for it."""
+        for child in [*self.children]:
+            with contextlib.suppress(OSError):
+                os.kill(child.pid, number)
+
     def kill(self, patience: float = 0.0) -> None:
         import numpy as np
 
@@ -112,6 +118,7 @@ class _Parent(World):
 @contextlib.contextmanager
 def started(size: int, load: Callable[[], "Model"]) -> Iterator["Leader"]:
     """Start all but the first of so many workers, send `load` to each, and end them afterwards."""
+    from niic import watchdog
     from niic.parallel import ranks
 
     context = get_context("loky")
@@ -122,6 +129,7 @@ def started(size: int, load: Callable[[], "Model"]) -> Iterator["Leader"]:
         # Nothing is ever written to this pipe. It closes when this process ends, however that comes about.
         lifeline, _ = map(held.enter_context, context.Pipe(duplex=False))
         held.callback(world.kill, EXIT_SECONDS)
+        watchdog.current().relay = world.relay
         with world.guard():
             for rank in range(1, size):
                 world.pipes[rank], theirs = context.Pipe()

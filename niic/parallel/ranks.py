@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
 import numpy as np
 
+from niic import watchdog
 from niic.errors import InputError, MachineError, NiicError
 from niic.kernel import barrier
 from niic.kernel.loop import shares
@@ -176,6 +177,7 @@ class Leader:
         return _take(self.world, self.target, self.explain, task)
 
 
+@watchdog.watching()
 def follow(world: World, load: Callable[[], Model]) -> Ending:
     with Signals() as signals, world.guard(), contextlib.ExitStack() as limits:
         try:

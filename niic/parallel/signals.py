@@ -7,8 +7,9 @@ import time
 from types import FrameType
 from typing import Any
 
+from niic.watchdog import ECHO
+
 NAMES = ("SIGINT", "SIGTERM", "SIGUSR1")
-ECHO = 1.0  # seconds within which a repeat is the launcher passing on the same Ctrl-C
 
 
 _entered: list["Signals"] = []  # those that have set handlers

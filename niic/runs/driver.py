@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from niic import watchdog
 from niic.algorithms.base import Tuner
 from niic.errors import InputError, NiicError
 from niic.parallel.base import Team
@@ -64,6 +65,7 @@ def lead(make_job: Callable[[], Job], options: Options, ranks: "Leader | None") 
         return Completed({}, error=error)
 
 
+@watchdog.watching()
 def _run(job: Job, options: Options, display: Display, ranks: "Leader | None") -> Completed:
     began, settings = time.monotonic(), job.settings
     _check(options, job)

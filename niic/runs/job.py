@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from niic import watchdog
 from niic.inputs import data, ini
 from niic.inputs.settings import Settings
 from niic.model import load
@@ -81,6 +82,7 @@ def from_ini(path: Path, overrides: Iterable[str]) -> Job:
     file = ini.read(path, list(overrides))
 
     def loader(say: Say) -> "Model":
+        watchdog.current().limit(file.settings.max_seconds)
         for note in file.notes:
             say(note)
         table = data.read(file.settings)
@@ -104,6 +106,7 @@ def from_functions(keys: dict[str, Any], *functions: Any) -> Job:
             raise settings.refusal(name, "is for input.ini. Pass the data as data=, or use niic.run.")
 
     def loader(say: Say) -> "Model":
+        watchdog.current().limit(settings.max_seconds)
         for note in settings.notes:
             say(note)
         model = load.from_functions(*functions, reject=settings.on_error == "reject")
