@@ -27,7 +27,7 @@ class Scale(NamedTuple):
             steps = [1, 2, 3, 5, 10] if self.log else [1, 2, 5, 10]
             found = np.asarray(MaxNLocator(count, steps=steps, integer=self.log).tick_values(low, high))
             found = found[np.abs(found - (low + high) / 2) < 0.46 * (high - low)]
-            if found.size > 1:
+            if found.size > 2:
                 break
         return 10**found if self.log else found
 
@@ -46,7 +46,8 @@ def scale(samples: list[Vector], log: bool | None = None) -> Scale:
     """Return a scale that suits each of these samples of one quantity."""
     samples = [values[np.isfinite(values)] for values in samples]
     pooled = np.concatenate(samples)
-    bins = int(np.clip(1.1 * min(map(len, samples)) ** (1 / 3), 12, 45))
+    distinct = min(np.unique(values).size for values in samples)  # repeats tell nothing of the shape
+    bins = int(np.clip(1.1 * distinct ** (1 / 3), 12, 45))
     whole = (pooled == pooled.round()).all() and np.abs(pooled).max() < 1e9
     if log is None:
         log = not whole and pooled.min() > 0 and any(map(spans_decades, samples))

@@ -16,6 +16,7 @@ from niic.stats.labels import Period, fullest_direction
 from niic.stats.valleys import FEWEST, barriers, place, valleys
 
 MOST_DRAWS = 10_000  # examined; more would be so correlated that their clumps passed for peaks
+OBLIQUE_DEPTH = 1.0  # in ln density; a shallower cut along no parameter would slice a rippled plain in strips
 MOST_AXES = 5  # principal axes tried at each end, the longest and the shortest
 CONTESTED = 0.02  # a draw lies between two components if the second has at least this claim on it
 VALLEY = 1.5  # the dip in ln density that parts two modes; equal Gaussians need about 5.5 standard deviations
@@ -125,11 +126,11 @@ class Modes:
         if len(x) > 2 * FEWEST + 1 and x.size:
             origin = _origin(x, self._turns)
             centred = _centred(x, origin, self._turns)
-            for directions in _directions(centred):
+            for directions, least in _directions(centred):
                 # The deepest valleys go first, since a shallow one leaves some draws on the wrong side.
                 found = [_barriers(values, log_density) for values in directions @ centred.T]
                 best = max(range(len(found)), key=lambda i: max(found[i], default=(0.0, 0.0)))
-                if found[best]:
+                if found[best] and max(found[best])[0] > least:
                     places = [at for depth, at in found[best] if depth >= max(found[best])[0] / 2]
                     cut = Cut(directions[best], origin, np.array(places), [])
                     side = cut.side(x, self._turns)
@@ -163,15 +164,19 @@ def _centred(x: Matrix, origin: Vector, turns: Vector) -> Matrix:
     return centred
 
 
-def _directions(centred: Matrix) -> Iterator[Matrix]:
-    """Yield the parameters' axes, then the principal axes, for modes that overlap in each parameter."""
+def _directions(centred: Matrix) -> Iterator[tuple[Matrix, float]]:
+    """Yield the parameters' axes, then the principal axes, for modes that overlap in each parameter.
+
+    Each set comes with the depth that a valley along it must exceed.
+    """
     count = centred.shape[1]
-    yield np.eye(count)
+    yield np.eye(count), 0.0
     if 1 < count < len(centred) / 10:
         spans = np.ptp(centred, axis=0)
         scaled = centred / spans
         axes = np.linalg.eigh(np.corrcoef(scaled.T))[1].T / scaled.std(axis=0) / spans
-        yield axes if count <= 2 * MOST_AXES else np.vstack([axes[:MOST_AXES], axes[-MOST_AXES:]])
+        axes = axes if count <= 2 * MOST_AXES else np.vstack([axes[:MOST_AXES], axes[-MOST_AXES:]])
+        yield axes, OBLIQUE_DEPTH
 
 
 def _barriers(values: Vector, log_density: Vector) -> list[tuple[float, float]]:
