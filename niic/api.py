@@ -34,6 +34,7 @@ def sample(
     derived: Function | None = None,
     derived_names: Sequence[str] = (),
     predict: Function | None = None,
+    vectorized: bool | int = False,
     threads: int | None = None,
     processes: int | None = None,
     pool: Any = None,
@@ -48,6 +49,7 @@ def sample(
     `priors` maps each parameter's name, in the order of theta, to (lower, upper), a niic prior, a frozen
     scipy.stats distribution or a fixed number, or to a function of earlier parameters that returns a prior.
     A nested sampler's `prior_transform`, with the `names` of its values, can take their place.
+    A `vectorized` one takes theta of shape (n, parameters) and returns n values.
     A model that does not compile gets one core unless given a number of `processes`, or a `pool` with `map`.
     `keys` are those of input.ini in lower case, and `seed`.
     The algorithm is `auto` unless told otherwise. Draws stay in memory unless there is a `results_dir`.
@@ -58,7 +60,7 @@ def sample(
     parts = (log_prior_factor, exchangeable, derived, derived_names, predict)
     model = (log_likelihood, given, data, *parts, args, kwargs)
     options = job.Options(threads, resume, overwrite, progress, processes, pool)
-    return _perform(lambda: job.from_functions(keys, *model), options)
+    return _perform(lambda: job.from_functions(keys, *model, vectorized=vectorized), options)
 
 
 def run(
@@ -102,6 +104,7 @@ def grid(
     points: int | None = None,
     log_prior_factor: Function | None = None,
     exchangeable: Blocks | None = None,
+    vectorized: bool | int = False,
     threads: int | None = None,
     processes: int | None = None,
     pool: Any = None,
@@ -109,7 +112,7 @@ def grid(
     """Evaluate the posterior of up to three free parameters on a grid with `points` along each."""
     functions = (log_likelihood, priors, data, log_prior_factor, exchangeable)
     options = job.Options(threads, processes=processes, pool=pool)
-    return evaluate_grid(job.from_functions({}, *functions), points, options)
+    return evaluate_grid(job.from_functions({}, *functions, vectorized=vectorized), points, options)
 
 
 @watchdog.watching()

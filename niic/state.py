@@ -71,10 +71,12 @@ class Target(NamedTuple):
     It returns OK or RAISED, and may overwrite theta.
     """
 
-    likelihood: int  # address of the callback for the untempered ln L
+    likelihood: int  # address of the callback for the untempered ln L, or 0 to take ln L = 0
     factor: int  # address of the callback for log_prior_factor, or 0
     data: int  # address passed to both
     prior: Prior
+    vectorized: int = 0  # address of a callback for ln L at many points, with +inf where the model raised
+    points_per_call: int = 1  # of that callback
 
 
 class Chains(NamedTuple):

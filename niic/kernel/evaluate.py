@@ -61,7 +61,7 @@ def evaluate(target: Target, scratch: Scratch, tally: Vector, nan_at: Vector) ->
         last = address == 0
         # Filled in afresh for each call, because the user's function may overwrite it.
         status = fill_theta(target.prior, x, scratch.theta, scratch.value)
-        if status == OK and scratch.value[0] == 0.0:
+        if status == OK and scratch.value[0] == 0.0 and (address or target.likelihood):
             scratch.calls[0] += 1.0
             status = call_model(
                 target.likelihood if last else address, scratch.theta, target.data, scratch.value

@@ -103,6 +103,16 @@ class Caller:
             return each
         return self._working(name, first, whole, each, sizes, len(named))
 
+    def with_rows(self, name: str, function: Any, choices: list[Inputs]) -> Call:
+        """Return the call of a vectorized function, whose first argument is always all of theta."""
+        if not callable(function):
+            raise InputError(f"{name} must be a function, but it is a {type(function).__name__}.")
+        if any(each in self.priors.parameters for each in list(by_name.signature(function))[1:]):
+            raise InputError(f"{name} is vectorized, so it takes the array theta, and no parameters by name.")
+        if whole := next(filter(None, (_with_theta(function, each) for each in choices)), None):
+            return whole
+        raise self._misfit(name, function, choices[0])
+
     def _working(
         self, name: str, first: str, whole: Call, each: Call, sizes: Collection[int], named: int
     ) -> Call:

@@ -25,6 +25,7 @@ from niic.model.declared import blaming, idle_priors, read_priors
 from niic.model.importer import Project
 from niic.model.model import Model
 from niic.model.prior_code import compile_transform
+from niic.model.vectorized import points_per_call, vectorized_build
 from niic.priors.prior_set import Priors
 from niic.priors.unit_cube import PriorTransform
 from niic.state import Matrix, Vector
@@ -48,6 +49,7 @@ def from_functions(
     units: Any = None,
     *,
     reject: bool = False,
+    vectorized: Any = False,
 ) -> Model:
     given = calls.inputs(read_only(data), args, kwargs)
     content = (given.data, given.args, given.kwargs) if given.args or given.kwargs else given.data
@@ -59,12 +61,13 @@ def from_functions(
             "data": digest(content),
             "prior": digest((str(priors.describe()), fingerprint(code, state=False).digest)),
         }
-        call = caller.call("log_likelihood", log_likelihood, [given])
+        size = points_per_call(vectorized)
+        call = (caller.with_rows if size else caller.call)("log_likelihood", log_likelihood, [given])
         if data is not None and not any(each is given.data for each in call.arguments):
             caller.notes.append("There is data, but log_likelihood has no argument named data to receive it.")
         source = UserFunction("log_likelihood", *call, len(priors.names), reject)
         model = _assemble(
-            lambda points: checked.build(source, priors.names, points),
+            _builder(source, priors.names, size),
             caller,
             _Parts(log_prior_factor, exchangeable, derived, derived_names, predict, pointwise, labels, units),
             given,
@@ -254,10 +257,15 @@ def _python_likelihood(
         )
     # Where both exist, either may be a helper of the other. Only the outer one is sure to be whole.
     inner = getattr(getattr(undecorated(tempered), "__code__", None), "co_names", ())
+    size = points_per_call(getattr(module, "VECTORIZED", False))
     if plain is not None and "log_likelihood" not in inner:
-        call = caller.call(f"log_likelihood in {path}", plain, given.choices())
+        call = (caller.with_rows if size else caller.call)(
+            f"log_likelihood in {path}", plain, given.choices()
+        )
         source = UserFunction("log_likelihood", *call, len(names), reject)
-        return lambda points: checked.build(source, names, points)
+        return _builder(source, names, size)
+    if size:
+        raise InputError(f"{path} sets VECTORIZED, which is for log_likelihood and not for logll_beta.")
     if not (callable(tempered) and accepts(tempered, 4)):
         raise InputError(
             f"{path}: logll_beta must take (ptr_one_chain, nline_data, data_NlineNdim, beta_one)."
@@ -275,6 +283,12 @@ def _python_likelihood(
         return built, tried, values
 
     return likelihood
+
+
+def _builder(source: UserFunction, names: Sequence[str], size: int) -> Likelihood:
+    if size:
+        return functools.partial(vectorized_build, source, size, names)
+    return functools.partial(checked.build, source, names)
 
 
 def _non_finite(data: Any) -> str | None:

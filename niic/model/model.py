@@ -11,6 +11,7 @@ from niic.errors import ModelError
 from niic.model import errors
 from niic.model.callbacks import rejectable
 from niic.model.checked import SWITCH, Routine
+from niic.model.vectorized import VectorizedRoutine
 from niic.priors.prior_set import Priors
 from niic.state import INFINITE, NEVER_FINITE, RAISED, Failure, Matrix, Prior, Target, Vector
 
@@ -50,7 +51,9 @@ class Model:
 
     def target(self, prior: Prior) -> Target:
         """Return the posterior with this process's addresses, for a prior that another may have made."""
-        return Target(self.likelihood, self.factor, self.data, self.priors.with_transform(prior))
+        routine = self.log_likelihood
+        many = (routine.many.address, routine.size) if isinstance(routine, VectorizedRoutine) else ()
+        return Target(self.likelihood, self.factor, self.data, self.priors.with_transform(prior), *many)
 
     @property
     def kind(self) -> str:

@@ -11,6 +11,7 @@ from niic.compile.jit import compiled
 from niic.errors import NiicError
 from niic.kernel.barrier import add_atomic
 from niic.kernel.evaluate import values_at
+from niic.kernel.vectorized import vectorized_values_at
 from niic.parallel.base import Explain
 from niic.state import Points, Target, Values, Vector
 
@@ -28,7 +29,9 @@ class Piece(NamedTuple):
 
 def evaluate_piece(target: Target, explain: Explain, points: Points, first: int = 0) -> Piece:
     began = time.perf_counter()
-    values = values_at(target, points)
+    values = (vectorized_values_at if target.vectorized and not points.factor_only else values_at)(
+        target, points
+    )
     return Piece(first, values, time.perf_counter() - began, values.failure and explain(values.failure))
 
 
@@ -70,12 +73,14 @@ class Batches:
     def evaluate(self, points: Points, most: int, everyone: bool = False) -> Values:
         """Use at most so many workers or, with `everyone`, exactly so many."""
         count, cost = len(points.coordinates), self._cost[points.factor_only]
-        least = max(int(self._shortest / cost), 1)
+        least = max(int(self._shortest / cost), self._target.points_per_call)
         workers = most if everyone else min(most, count // least)
         if workers <= 1 or not count:
             pieces = [evaluate_piece(self._target, self._explain, points)]
         else:
-            pieces = list(self._spread(points, _cuts(count, workers, least), workers))
+            pieces = list(
+                self._spread(points, _cuts(count, workers, least, self._target.points_per_call), workers)
+            )
         seconds = sum(piece.seconds for piece in pieces)
         self.seconds += seconds
         if count:
@@ -83,10 +88,11 @@ class Batches:
         return _joined(pieces)
 
 
-def _cuts(count: int, workers: int, least: int) -> list[int]:
+def _cuts(count: int, workers: int, least: int, unit: int) -> list[int]:
     cuts = [0]
     while left := count - cuts[-1]:
-        cuts.append(cuts[-1] + min(left, max(least, int(PIECE_OF_SHARE * left / workers))))
+        length = max(least, int(PIECE_OF_SHARE * left / workers))
+        cuts.append(cuts[-1] + min(left, length - length % unit))
     return cuts
 
 

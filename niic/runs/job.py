@@ -98,7 +98,7 @@ def from_ini(path: Path, overrides: Iterable[str]) -> Job:
     return job
 
 
-def from_functions(keys: dict[str, Any], *functions: Any) -> Job:
+def from_functions(keys: dict[str, Any], *functions: Any, vectorized: Any = False) -> Job:
     """Return the job of these keywords and the arguments of `load.from_functions`."""
     settings = Settings.from_keywords(**keys)
     for name in ("model_dir", "data_file", "data_columns", "ndim_data", "delimiter"):
@@ -109,7 +109,7 @@ def from_functions(keys: dict[str, Any], *functions: Any) -> Job:
         watchdog.current().limit(settings.max_seconds)
         for note in settings.notes:
             say(note)
-        model = load.from_functions(*functions, reject=settings.on_error == "reject")
+        model = load.from_functions(*functions, reject=settings.on_error == "reject", vectorized=vectorized)
         settings.check_parameters(model.priors.names, model.priors.bounds)
         return model
 
