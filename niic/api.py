@@ -59,7 +59,7 @@ def sample(
     given = either(priors, prior_transform, names)
     parts = (log_prior_factor, exchangeable, derived, derived_names, predict)
     model = (log_likelihood, given, data, *parts, args, kwargs)
-    options = job.Options(threads, resume, overwrite, progress, processes, pool)
+    options = launch.Options(threads, resume, overwrite, progress, processes, pool)
     return _perform(lambda: job.from_functions(keys, *model, vectorized=vectorized), options)
 
 
@@ -87,7 +87,7 @@ def run(
 
     renamed = {"init_rand_seed" if key == "seed" else key: value for key, value in keys.items()}
     overrides = [f"{key}={spelt(value)}" for key, value in renamed.items() if value is not None]
-    options = job.Options(threads, resume, overwrite, progress, processes, pool)
+    options = launch.Options(threads, resume, overwrite, progress, processes, pool)
     return _perform(lambda: job.from_ini(Path(path), overrides), options)
 
 
@@ -111,12 +111,12 @@ def grid(
 ) -> "GridResult":
     """Evaluate the posterior of up to three free parameters on a grid with `points` along each."""
     functions = (log_likelihood, priors, data, log_prior_factor, exchangeable)
-    options = job.Options(threads, processes=processes, pool=pool)
+    options = launch.Options(threads, processes=processes, pool=pool)
     return evaluate_grid(job.from_functions({}, *functions, vectorized=vectorized), points, options)
 
 
 @watchdog.watching()
-def evaluate_grid(inputs: job.Job, points: int | None, options: job.Options) -> "GridResult":
+def evaluate_grid(inputs: job.Job, points: int | None, options: launch.Options) -> "GridResult":
     from niic.quadrature.evaluate import evaluate
     from niic.results.grid import GridResult
     from niic.runs.workers import Workers
@@ -129,7 +129,7 @@ def evaluate_grid(inputs: job.Job, points: int | None, options: job.Options) -> 
     return GridResult(found)
 
 
-def _perform(make_job: Callable[[], job.Job], options: job.Options) -> Result:
+def _perform(make_job: Callable[[], job.Job], options: launch.Options) -> Result:
     done = launch.run(make_job, options, lambda done: done)
     if done.error:
         # Draws that were kept in memory would otherwise be lost with the exception.

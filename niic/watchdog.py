@@ -16,9 +16,11 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
-import numpy as np
-from numpy.typing import NDArray
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 POLL = 0.25  # seconds between two looks
 PAUSE = 2.0  # a longer gap between them means that the process was suspended, which is no fault of a call
@@ -41,11 +43,13 @@ class CallTooLong(BaseException):
         return "the call went on long after the run was to stop. Look for a loop that never ends."
 
 
-def record(theta: NDArray[np.float64]) -> NDArray[np.float64]:
+def record(theta: "NDArray[np.float64]") -> "NDArray[np.float64]":
     """Return a count followed by a copy of theta, which is watched for as long as it is kept.
 
     This thread passes the copy to the model, and adds 1 to the count before and after each call.
     """
+    import numpy as np  # here, since a spare MPI rank imports this module and needs no NumPy
+
     watched = _records[threading.get_ident(), next(_serial)] = np.concatenate([[0.0], theta])
     return watched
 

@@ -16,6 +16,7 @@ from niic.runs import launch
 
 if TYPE_CHECKING:
     from niic.runs.driver import Completed
+    from niic.runs.job import Job
 
 Request = tuple[Path, list[str], dict[str, Any]]  # the arguments of `_run`, which all ranks are sent
 
@@ -61,7 +62,10 @@ def _parse() -> Request | int:
 
 
 def _run(path: Path, overrides: list[str], options: dict[str, Any]) -> int:
-    from niic.runs import job
+    def make_job() -> "Job":
+        from niic.runs import job  # spare ranks never import this, nor NumPy
+
+        return job.from_ini(path, overrides)
 
     def conclude(done: "Completed") -> int:
         """Say everything before the other ranks leave, since a launcher may kill rank 0 once they fail."""
@@ -79,7 +83,7 @@ def _run(path: Path, overrides: list[str], options: dict[str, Any]) -> int:
             return _complain(error)
         return 0
 
-    return launch.run(lambda: job.from_ini(path, overrides), job.Options(**options), conclude)
+    return launch.run(make_job, launch.Options(**options), conclude)
 
 
 def _complain(error: NiicError) -> int:

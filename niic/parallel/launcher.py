@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from niic.errors import MachineError
+
 
 class Launcher(NamedTuple):
     name: str
@@ -59,7 +61,8 @@ def rank() -> int:
     if launcher and launcher.rank is None:
         from niic.parallel import mpi
 
-        return int(mpi.world(launcher).rank)
+        with contextlib.suppress(MachineError):  # a run reports that
+            return int(mpi.world(launcher).rank)
     return (launcher and launcher.rank) or 0
 
 

@@ -15,7 +15,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from niic.errors import MachineError
+from niic.parallel import blas_threads
 from niic.parallel.launcher import Launcher, allowed_cores, cores, unless_set
+from niic.parallel.signals import Signals
 
 if TYPE_CHECKING:
     from niic.state import Matrix
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 WINDOW = 1 << 19  # doubles of shared memory for the board; a larger board goes by messages
 EAGER = 2e-3  # seconds for which a rank with a core to itself polls without sleeping
 LONGEST_SLEEP = 0.005
+SPARE_SLEEP = 0.03  # a rank that has no core of its own interrupts a working one each time it looks
 ALONE = "To run this process on its own, set NIIC_MPI=0."
 PATIENCE = 3  # seconds for which rank 0 waits for the others before it says so
 WATCH_SECONDS = 1.0  # between two looks at whether a neighbouring rank is alive
@@ -118,10 +121,28 @@ class World:
             self._window = mpi.Win.Allocate_shared(8 * WINDOW * (self.rank == 0), 8, comm=near)
             self.board = self._window.Shared_query(0)[0]
         mine = allowed_cores()
-        allowed, pids = zip(*near.allgather((mine, os.getpid())))
-        self.cores = cores() / sum(bool(mine & theirs) for theirs in allowed)
+        allowed, counts, pids = zip(*near.allgather((mine, cores(), os.getpid())))
+        self._cores, self._rivals = counts[near.rank], sum(bool(mine & theirs) for theirs in allowed)
+        self.enlist(self.size)
+        # Ranks from this number on are spare: they would only take turns on the cores of those before.
+        crowded = near.size == self.size and len(set(allowed)) == 1
+        self.with_cores = min(counts[0], self.size) if crowded else self.size
         # Ranks in containers of their own cannot see each other.
         self._neighbour = pids[near.rank - 1] if _alive(pids[near.rank - 1]) else os.getpid()
+
+    def enlist(self, ranks: int) -> None:
+        """Share the cores among so many ranks, since the others sleep."""
+        self.cores = self._cores / min(self._rivals, ranks)
+
+    def sleep_if_spare(self) -> Any:
+        """Return the run's ending, or None if this rank is to work."""
+        if self.rank < self.with_cores:
+            return None
+        self.enlist(self.size)
+        with Signals(), self.guard():
+            if (ending := self.collect([0], SPARE_SLEEP)[0]) is None:
+                blas_threads.import_numpy_idle()
+        return ending
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
@@ -154,7 +175,7 @@ class World:
     def receive(self, rank: int) -> Any:
         return self.collect([rank])[0]
 
-    def collect(self, ranks: Sequence[int]) -> list[Any]:
+    def collect(self, ranks: Sequence[int], sleep: float = LONGEST_SLEEP) -> list[Any]:
         """Return the next message of each rank. They travel at once, since each may wait on a sleeper."""
         status, unheard = self._mpi.Status(), list(ranks)
         contents: dict[int, bytearray] = {}
@@ -168,7 +189,7 @@ class World:
                     requests.append(message.Irecv(contents[rank]))
             return not unheard and self._mpi.Request.Testall(requests)
 
-        self._wait(complete)
+        self._wait(complete, sleep=sleep)
         return [pickle.loads(contents[rank]) for rank in ranks]
 
     def ready(self, wait: bool) -> int | None:
@@ -187,14 +208,14 @@ class World:
         spec = (table, counts, [first * width for first, _ in parts], self._mpi.DOUBLE)
         return lambda: self._wait(comm.Iallgatherv(self._mpi.IN_PLACE, spec).Test, len(parts))
 
-    def _wait(self, ready: Callable[[], Any], messages: int = 1) -> None:
+    def _wait(self, ready: Callable[[], Any], messages: int = 1, sleep: float = LONGEST_SLEEP) -> None:
         """Poll until `ready` gives something. MPI's own waits spin, which starves ranks that share a core."""
         began = time.perf_counter()
         # MPICH deals with one event a call, so a single poll between sleeps would take them in turn.
         while not any(ready() for _ in range(messages + 2)):
             waited = time.perf_counter() - began
             if self.cores < 1 or waited > EAGER:
-                time.sleep(min(waited / 8, LONGEST_SLEEP))
+                time.sleep(min(waited / 8, sleep))
 
     @contextlib.contextmanager
     def guard(self) -> Iterator[None]:

@@ -42,7 +42,11 @@ class World:
 
     def __init__(self, rank: int, size: int, pipes: dict[int, Connection], board: int) -> None:
         self.rank, self.size, self.pipes = rank, size, pipes
+        self.with_cores = size  # the user asked for each of them
         self.board, self.cores = mmap.mmap(board, BOARD_BYTES), launcher.cores() / size
+
+    def enlist(self, ranks: int) -> None:
+        self.cores = launcher.cores() / ranks
 
     def send(self, message: object, ranks: Iterable[int]) -> None:
         content = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)

@@ -32,10 +32,13 @@ class World(Protocol):
     rank: int
     size: int
     host: int  # the first rank on this one's host
+    with_cores: int  # the ranks from this one on are spare, and sleep until they are sent None
     cores: float  # this rank's share
     board: Any  # memory that all ranks share
     member: str  # what a message calls one of them
     if_different: str  # advice for when they turn out to have different models
+
+    def enlist(self, ranks: int) -> None: ...
 
     def send(self, message: object, ranks: Iterable[int]) -> None: ...
 
@@ -48,6 +51,7 @@ class World(Protocol):
 class Begin(NamedTuple):
     prior: Prior
     builds: dict[str, str]
+    size: int
 
 
 class Share(NamedTuple):
@@ -77,18 +81,29 @@ class Leader:
     """Rank 0's side: a `Team` from `begin` on. However the run ends, `end` must be called."""
 
     def __init__(self, world: World) -> None:
-        self.world, self.size = world, world.size
-        self._followers = range(1, world.size)
+        self.world, self.size = world, world.with_cores
         self._hosts: list[int] | None = None
         self._worked = 1
         self.signal, self._heard = 0, time.monotonic()
 
+    @property
+    def _followers(self) -> range:
+        return range(1, self.size)
+
+    def usable(self, model: Model) -> int:
+        """Compiled code only computes. Any other model may wait, and so gain from more ranks than cores."""
+        return self.world.with_cores if model.thread_safe else self.world.size
+
     @contextlib.contextmanager
     def begin(self, model: Model, prior: Prior) -> Iterator["Leader"]:
+        with self.world.guard():
+            self.world.send(None, range(self.size, self.usable(model)))
+        self.size = self.usable(model)
+        self.world.enlist(self.size)
         self.target, self.explain = model.target(prior), model.error
         self.batches = batches.Batches(self.target, self.explain, self._spread, SHORTEST_PIECE)
         self._roll_call()
-        self._ask(Begin(prior, model.builds), self._followers)
+        self._ask(Begin(prior, model.builds, self.size), self._followers)
         with blas_threads.sharing(int(self.world.cores)):
             self._check(agreement.trial(model, self.target))
             yield self
@@ -124,7 +139,10 @@ class Leader:
         with self.world.guard():
             with contextlib.suppress(NiicError):
                 self._roll_call()
-            self.world.send(Ending(value, error and _portable(error)), self._followers)
+            ending = Ending(value, error and _portable(error))
+            self.world.send(ending, self._followers)
+            if spare := range(self.size, self.world.size):
+                self.world.send(tuple(ending), spare)  # they have not imported this module
 
     def _ask(self, message: object, ranks: Sequence[int]) -> list[Any]:
         with self.world.guard():
@@ -189,6 +207,7 @@ def follow(world: World, load: Callable[[], Model]) -> Ending:
         while not isinstance(message := world.collect([0])[0], Ending):
             answer: object = None
             if isinstance(message, Begin):
+                world.enlist(message.size)
                 model.use_builds(message.builds)
                 target = model.target(message.prior)
                 limits.enter_context(blas_threads.sharing(int(world.cores)))

@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from niic import watchdog
 from niic.inputs import data, ini
@@ -17,17 +17,6 @@ if TYPE_CHECKING:
     from niic.model.load import Model
 
 Say = Callable[[str], None]
-
-
-class Options(NamedTuple):
-    """How a run is carried out. None of this changes its draws."""
-
-    threads: int | None = None
-    resume: bool = False
-    overwrite: bool = False
-    progress: bool | None = None  # None shows it only if the run is not over at once
-    processes: int | None = None
-    pool: Any = None
 
 
 @dataclasses.dataclass

@@ -1,16 +1,27 @@
 """Where a run begins. Under a launcher rank 0 leads it, and the other ranks work for rank 0."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from niic.parallel import launcher
 
 if TYPE_CHECKING:
     from niic.parallel.ranks import Leader
     from niic.runs.driver import Completed
-    from niic.runs.job import Job, Options
+    from niic.runs.job import Job
 
 T = TypeVar("T")
+
+
+class Options(NamedTuple):
+    """How a run is carried out. None of this changes its draws."""
+
+    threads: int | None = None
+    resume: bool = False
+    overwrite: bool = False
+    progress: bool | None = None  # None shows it only if the run is not over at once
+    processes: int | None = None
+    pool: Any = None
 
 
 def from_leader(make: Callable[[], T]) -> T:
@@ -23,7 +34,8 @@ def from_leader(make: Callable[[], T]) -> T:
 
     # MPI starts before any slow import, because the ranks spin there until the last one has come.
     world = mpi.world(launched)
-    blas_threads.import_numpy_idle()
+    if world.rank < world.with_cores:
+        blas_threads.import_numpy_idle()
     if world.rank:
         return world.receive(0)  # type: ignore[no-any-return]
     value = make()
@@ -31,7 +43,7 @@ def from_leader(make: Callable[[], T]) -> T:
     return value
 
 
-def run(make_job: Callable[[], "Job"], options: "Options", conclude: Callable[["Completed"], T]) -> T:
+def run(make_job: Callable[[], "Job"], options: Options, conclude: Callable[["Completed"], T]) -> T:
     """Carry out a run, and return on every rank what `conclude` makes of it on the leading process."""
 
     def lead(ranks: "Leader | None") -> T:
@@ -52,13 +64,16 @@ def together(make_job: Callable[[], "Job"], lead: Callable[["Leader | None"], T]
     from niic.parallel import mpi
 
     world = mpi.world(launched)
-
-    from niic.parallel import ranks
-
     with world.watching():
-        if world.rank:
+        if ending := world.sleep_if_spare():
+            value, error = ending
+        elif world.rank:
+            from niic.parallel import ranks
+
             value, error = ranks.follow(world, lambda: make_job().load(lambda note: None))
         else:
+            from niic.parallel import ranks
+
             leader, value, error = ranks.Leader(world), None, None
             try:
                 value = lead(leader)

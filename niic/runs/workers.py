@@ -17,7 +17,8 @@ from niic.model.checked import SWITCH
 from niic.parallel import launcher
 from niic.parallel.base import Team
 from niic.parallel.threads import Threads
-from niic.runs.job import Job, Options, Say
+from niic.runs.job import Job, Say
+from niic.runs.launch import Options
 from niic.state import Prior
 
 if TYPE_CHECKING:
@@ -41,13 +42,15 @@ class Workers:
     @contextlib.contextmanager
     def team(self, model: "Model", prior: Prior, chains: int | None = None) -> Iterator[Team]:
         """An algorithm that has `chains` can give work to no more workers than that."""
-        options, size = self._options, self._ranks.size if self._ranks else self._processes
+        options, size = self._options, self._ranks.world.size if self._ranks else self._processes
         name = "ranks" if self._ranks else "processes"
         if self._ranks and max(options.threads or 1, options.processes or 1) > 1:
             self._say("Under a launcher each rank is one worker, so threads and processes have no effect.")
-        if chains and size > chains:
-            self._say(f"A worker needs a chain, so {size - chains} of the {size} {name} cannot be used.")
-            size = size if self._ranks else chains
+        usable = self._ranks.usable(model) if self._ranks else size
+        if (used := min(usable, chains or size)) < size:
+            need = "Each needs a chain" if used == chains else "With a compiled model each needs a core"
+            self._say(f"{size - used} of the {size} {name} cannot be used. {need}.")
+            size = size if self._ranks else used
         with contextlib.ExitStack() as held:
             if options.pool is not None:
                 yield held.enter_context(self._pool(model, prior))
@@ -72,7 +75,7 @@ class Workers:
         busy = leader.batches.seconds / (time.perf_counter() - began)
         if 0 < busy < BUSY_ENOUGH * leader.size:
             self._say(
-                f"On average only {busy:.1f} of the {self.description} were calling the model, since its "
+                f"On average only {busy:.1f} of the {leader.size} workers were calling the model, since its "
                 "batches of points were too small or too quick to share further. Fewer would do as well."
             )
 

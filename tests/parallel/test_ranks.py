@@ -26,6 +26,11 @@ import niic
 for algorithm, form in {KINDS}:
     niic.run(algorithm + ".ini", chain_format=form, results_dir=algorithm + form + "-ranks")
 """
+ALL_WORK = """
+from niic.parallel import launcher, mpi
+if launched := launcher.detect():
+    mpi.world(launched).with_cores = launched.size  # as if each rank had a core
+"""
 APART = "import niic.parallel.mpi\nniic.parallel.mpi.WINDOW = 1  # no board fits, as between hosts\n"
 
 
@@ -36,7 +41,7 @@ def test_any_number_of_ranks_gives_the_same_bytes(project, ranks, apart):
         niic.run(
             project.folder / f"{algorithm}.ini", chain_format=form, results_dir=algorithm + form, threads=1
         )
-    done = script(project, ranks, APART * apart + EVERY_KIND)
+    done = script(project, ranks, APART * apart + ALL_WORK + EVERY_KIND)
     assert done.returncode == 0, done.stderr
     for name in map("".join, KINDS):
         assert project.output(name + "-ranks") == project.output(name)
@@ -52,9 +57,30 @@ def test_the_command_speaks_once_and_idle_ranks_do_no_harm(project):
     assert done.stdout.count("Swap rates") == 1
 
 
+SPARE = """
+import sys, niic
+from niic.cli.main import main
+from niic.parallel import mpi
+mpi.cores = lambda: 2
+try:
+    main()
+finally:
+    open(f"{niic.rank()}.{'numpy' in sys.modules}", "w")
+"""
+
+
+@pytest.mark.skipif("NIIC_TEST_MPIRUN" in os.environ, reason="another launcher may bind ranks to cores")
+def test_ranks_beyond_the_cores_do_not_even_load_a_compiled_model(project):
+    niic.run(project.ini, results_dir="alone")
+    done = rig.finish(rig.start([*rig.mpirun(4), sys.executable, "-c", SPARE, "run"], project.folder))
+    assert done.returncode == 0 and project.output() == project.output("alone")
+    assert done.stderr.count("2 of the 4 ranks cannot be used") == 1
+    assert all((project.folder / f"{rank}.{rank < 2}").exists() for rank in range(4))
+
+
 def test_idle_ranks_stay_out_of_meetings_held_by_message(project):
     niic.run(project.configure(N_beta=2).ini, results_dir="alone")
-    done = script(project, 3, APART + "niic.run()")
+    done = script(project, 3, APART + ALL_WORK + "niic.run()")
     assert done.returncode == 0 and project.output() == project.output("alone")
 
 
