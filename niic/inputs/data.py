@@ -91,6 +91,8 @@ class _Reader:
         start, (self.model_line, model) = layout.find_start(path, rows, dialect)
         above, body = rows[:start], [cells for _, cells in rows[start:]]
         self.first_line, self.sample = rows[start][0], "\n".join(lines[number] for number, _ in rows[start:])
+        file.seek(0)
+        self.head = [line.strip() for line in itertools.islice(file, self.first_line - 1)]
         self.header = self._header(above, len(model))
         self.width = max(len(model), len(self.header))  # a last column may be empty in most rows
         self.columns = self._columns()
@@ -105,20 +107,27 @@ class _Reader:
     def read_regular(self) -> Matrix:
         """Return the table, or raise ValueError if any row is not as plain as the first."""
         (separator, comma), blocks = self.dialect, self._blocks()
-        if not self.labels and (comma or re.search(r"[\d.][dD][-+\d]", self.sample)):
-            # A point among decimal commas is spoilt, so that it is found.
+        respell = comma or bool(not self.labels and re.search(r"[\d.][dD][-+\d]", self.sample))
+        if respell and self.labels:
+            raise ValueError
+        if respell:  # a point among decimal commas is spoilt, so that it is found
             letters = str.maketrans("dD,.", "ee.?") if comma else str.maketrans("dD", "ee")
             blocks = (block.translate(letters) for block in blocks)
-        elif comma:
-            raise ValueError
+        with self.path.open("rb") as raw:
+            hashes = sum(
+                block.count(b"#") for block in iter(lambda: raw.read(BLOCK_LETTERS), b"") if b"#" in block
+            )
+        as_it_is = not respell and hashes == "".join(self.head).count("#")  # NumPy is faster on a path
         # Unused columns are read too, as one letter each, because `usecols` would let a ragged row pass.
         trailing = bool(separator) and self.sample.endswith(str(separator))
         kinds = [(str(i), "f8" if i in self.columns else "U1") for i in range(self.width + trailing)]
         converters: Any = {i: labels.__getitem__ for i, labels in self.labels.items()}
         with warnings.catch_warnings(action="ignore"):  # that there are blank lines
             rows = np.loadtxt(
-                itertools.chain.from_iterable(block.split("\n") for block in blocks),
+                self.path if as_it_is else itertools.chain.from_iterable(s.split("\n") for s in blocks),
                 kinds,
+                skiprows=len(self.head) * as_it_is,
+                encoding="utf-8-sig",
                 comments=None,
                 delimiter=separator,
                 converters=converters,
@@ -201,11 +210,9 @@ class _Reader:
 
     def _header(self, above: list[layout.Row], width: int) -> list[str]:
         """Return the columns' names, from a row above the data or else a comment there, if there are any."""
-        self.file.seek(0)
-        head = [line.strip() for line in itertools.islice(self.file, self.first_line - 1)]
         # R quotes the names, and leaves out that of the first column.
-        rows = [[""] * (head[n - 1][0] == '"' and len(row) == width - 1 > 1) + row for n, row in above]
-        comments = [self.dialect.split(line[1:]) for line in head if line.startswith("#")]
+        rows = [[""] * (self.head[n - 1][0] == '"' and len(row) == width - 1 > 1) + row for n, row in above]
+        comments = [self.dialect.split(line[1:]) for line in self.head if line.startswith("#")]
         fitting = [row for row in [*comments, *rows] if len(row) == width]
         fitting += [row for row in rows[-1:] if self.dialect.separator and len(row) > width]
         asked = {pick.casefold() for pick in self.settings.data_columns or () if isinstance(pick, str)}
