@@ -234,3 +234,8 @@ def new_stack(chains: Chains, tuning: Tuning, plan: Plan) -> Stack:
     n_rungs, n_free = tuning.widths.shape
     tally = np.zeros((n_rungs, N_TALLIES))
     return Stack(chains, tuning, plan, tally, chains.states.copy(), np.zeros((n_rungs, n_free)))
+
+
+def log_likelihood_key(chain: int) -> int:
+    """Return the key under which ln L at a β = 1 chain's rows, shape (n, 1), goes to a sink beside them."""
+    return -1 - chain

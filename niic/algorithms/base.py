@@ -21,6 +21,10 @@ class Tuner(Protocol):
             tuner.absorb(some leg of tuner.stack, run on tuner.target)
 
     It can be saved between any two of these calls, and never looks at the budgets or the time.
+
+    Draws reach a sink as a dictionary of rows by chain number. ln L at the rows of β = 1 chain k goes in the
+    same dictionary, as a column of shape (n, 1) under `state.log_likelihood_key(k)`. A folder keeps it in
+    `layout.log_likelihood_file(k)`. Without it, `result.log_likelihood` is None.
     """
 
     target: Target

@@ -21,6 +21,7 @@ from niic.state import (
     Scratch,
     Stack,
     Target,
+    log_likelihood_key,
     new_scratch,
 )
 
@@ -82,6 +83,7 @@ def run_leg(target: Target, stack: Stack, link: Link, steps: int) -> tuple[Leg, 
     """Run one worker's rungs for so many steps, leaving `stack` as it was.
 
     Also return, by chain, the rows to save: theta, ln prior + beta ln L, the iteration, the moves accepted.
+    A chain at beta = 1 has ln L itself beside them, under its `log_likelihood_key`.
     """
     plan, betas, moves = stack.plan, stack.tuning.betas, stack.tuning.moves
     chains = Chains._make(array.copy() for array in stack.chains)
@@ -100,7 +102,7 @@ def run_leg(target: Target, stack: Stack, link: Link, steps: int) -> tuple[Leg, 
     every = plan.archive_every[mine]
     every = every[every > 0]
     archive = np.empty(((end // every - begin // every).sum(), ARCHIVE_STATE + chains.states.shape[1]))
-    trace = Trace(rows, next_row, next_save, archive, np.zeros(2, np.int64))
+    trace = Trace(rows, np.empty(len(rows)), next_row, next_save, archive, np.zeros(2, np.int64))
 
     scratch = new_scratch(target.prior, moves)
     status = _run(target, own, moves, link, scratch, trace, end, betas.min(), betas.max())
@@ -112,7 +114,11 @@ def run_leg(target: Target, stack: Stack, link: Link, steps: int) -> tuple[Leg, 
     )
     leg = Leg(chains, own.tally[mine], own.best[mine], own.nan_at[mine], archive[: trace.counts[0]], failure)
     by_rung = rows.reshape(len(saved), len(saves), rows.shape[1])
-    return leg, {int(plan.chain[rung]): block for rung, block in zip(saved, by_rung)}
+    to_save = {int(plan.chain[rung]): block for rung, block in zip(saved, by_rung)}
+    for rung, column in zip(saved, trace.log_likelihoods.reshape(len(saved), len(saves), 1)):
+        if betas[rung] == 1:
+            to_save[log_likelihood_key(int(plan.chain[rung]))] = column
+    return leg, to_save
 
 
 def join(legs: list[Leg]) -> Leg:

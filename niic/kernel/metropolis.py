@@ -38,6 +38,7 @@ class Trace(NamedTuple):
     """Room for all that one worker records in a leg."""
 
     rows: Matrix  # the saved steps, a run of rows for each saved rung
+    log_likelihoods: Vector  # at each of those rows
     next_row: Indices  # (n_rungs,), where each rung's next row goes
     next_save: Indices  # (n_rungs,), the step that it will hold, or -1
     archive: Matrix
@@ -52,6 +53,7 @@ def save(target: Target, stack: Stack, trace: Trace, rung: int) -> None:
     row[n_parm] = state[LOG_PRIOR] + stack.tuning.betas[rung] * state[LOG_LIKELIHOOD]
     row[n_parm + 1] = trace.next_save[rung]
     row[n_parm + 2] = stack.tally[rung, ACCEPTED]
+    trace.log_likelihoods[trace.next_row[rung]] = state[LOG_LIKELIHOOD]
     trace.next_row[rung] += 1
     trace.next_save[rung] += stack.plan.thin
 

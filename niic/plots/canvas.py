@@ -4,6 +4,7 @@ import io
 import math
 import re
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -33,7 +34,7 @@ class Quantity(NamedTuple):
     values: Matrix  # (chains, n)
     label: str | None = None  # the user's own mathtext
     unit: str | None = None
-    peaks: int = 1
+    peaks: Sequence[dict[str, Any]] = ()  # as in the summary, if there are several
 
     def words(self, unit: bool = True) -> str:
         """Return the label, or else the name, and the unit, as mathtext in which only the label is active."""

@@ -19,7 +19,7 @@ with warnings.catch_warnings(action="ignore", category=FutureWarning):  # from A
 
 LEVELS = (0.683, 0.954)  # of the mass inside the contours
 QUANTILES = (0.16, 0.5, 0.84)
-MOST_BINS_2D = 100  # more would leave too few draws in each for a contour
+BINS_2D = (22, 100)  # the smoothing of fewer would widen the contours, and more hold too few draws each
 
 
 def plot(
@@ -88,7 +88,7 @@ def _scales(runs: list[list[Quantity]], options: dict[str, Any]) -> list[Scale]:
 def _style(
     found: list[Scale], draws: int, colour: Any, overlaid: bool, options: dict[str, Any]
 ) -> dict[str, Any]:
-    bins = [min(scale.bins, MOST_BINS_2D) for scale in found]
+    bins = [scale.bins if scale.whole else int(np.clip(scale.bins, *BINS_2D)) for scale in found]
     alphas = np.linspace(0, 0.35 if overlaid else 0.5, len(options.get("levels", LEVELS)) + 1)
     filled = {"histtype": "stepfilled", "facecolor": (colour, 0.1 if overlaid else 0.25), "edgecolor": colour}
     return {
@@ -116,15 +116,19 @@ def _title(axes: Axes, quantity: Quantity, side: float, options: dict[str, Any])
     lines = options.get("quantiles")
     levels = options.get("title_quantiles", lines if lines is not None and len(lines) == 3 else QUANTILES)
     low, median, high = np.nanquantile(quantity.values, levels)
-    peaks = f": {quantity.peaks} peaks" if quantity.peaks > 1 else ""
+    peaks = share = ""
+    if quantity.peaks:  # one interval for them all would describe none
+        top = max(quantity.peaks, key=lambda peak: peak["weight"])
+        low, median, high = top["q16"], top["q50"], top["q84"]
+        peaks, share = f": {len(quantity.peaks)} peaks", f" ({top['weight']:.0%})"
     unit = f" {canvas.escaped(quantity.unit)}" if quantity.unit else ""
-    title = f"{quantity.words(unit=False)}{peaks}\n{interval(low, median, high).math()}{unit}"
+    title = f"{quantity.words(unit=False)}{peaks}\n{interval(low, median, high).math()}{unit}{share}"
     lettering = canvas.fitting(title, side) | options.get("title_kwargs", {})
     if options.get("reverse"):
         axes.set_xlabel(title, **lettering)
     else:
         axes.set_title(title, **{"y": 1, "pad": 6} | lettering)
-    if lines is None:
+    if lines is None and not quantity.peaks:
         for place, dashes in ((low, ":"), (median, "--"), (high, ":")):
             axes.axvline(place, color=GREY, linewidth=0.6, linestyle=dashes)
 

@@ -19,6 +19,7 @@ class Scale(NamedTuple):
     log: bool
     limits: tuple[float, float]
     bins: int
+    whole: bool = False  # the bins are centred on whole numbers
 
     def ticks(self, most: int = 4) -> Vector:
         """Return round values, clear of the next panel."""
@@ -57,7 +58,7 @@ def scale(samples: list[Vector], log: bool | None = None) -> Scale:
         low, high = (low - 1, high + 1) if high - low < 2 else (low, high)
         low, size = math.floor(low) - 0.5, math.ceil((high - low + 1) / 60)
         count = math.ceil((high + 0.5 - low) / size)
-        return Scale(False, (low, low + count * size), count)
+        return Scale(False, (low, low + count * size), count, whole=True)
     if low == high:
         low, high = low - (abs(low) * 1e-3 or 1.0), high + (abs(low) * 1e-3 or 1.0)
     # Three bins span the central 68% of the narrowest peak, where there are several or the tails are long.

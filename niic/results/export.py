@@ -56,13 +56,20 @@ def to_arviz(result: Posterior, summary: Summary) -> Any:
     quantities = _quantities(result, reserved=["chain", "draw"], vectors=True)
     posterior = {name.replace("/", "∕"): values for name, values in quantities.items()}
     rows = result.draws.rows
-    groups: Any = {
-        "posterior": posterior,
-        "sample_stats": {
-            "lp": rows[:, :, LOG_POSTERIOR],
-            "iteration": rows[:, :, ITERATION].astype(np.int64),
-        },
-    }
+    stats = {"lp": rows[:, :, LOG_POSTERIOR], "iteration": rows[:, :, ITERATION].astype(np.int64)}
+    if (log_likelihood := result.log_likelihood_at(result.draws)) is not None:
+        stats["total_log_likelihood"] = log_likelihood  # ArviZ keeps the short name for the pointwise one
+    groups: Any = {"posterior": posterior, "sample_stats": stats}
+    stored = result.extras
+    if "pointwise" in stored and (kept := result.is_kept(stored["pointwise_rows"])).any():
+        picks = stored["pointwise_rows"][kept] - result.selection.kept.start  # every group has the same draws
+        groups = {
+            key: {name: each[:, picks] for name, each in group.items()} for key, group in groups.items()
+        }
+        groups["log_likelihood"] = {"y": stored["pointwise"][:, kept]}
+    if "observed_names" in stored:
+        names = [name.replace("/", "∕") for name in stored["observed_names"].tolist()]
+        groups["observed_data"] = {name: stored[f"observed{k}"] for k, name in enumerate(names)}
     data = arviz.from_dict(**groups) if arviz.__version__.startswith("0.") else arviz.from_dict(groups)
     about = {
         "inference_library": "niic",
@@ -112,7 +119,8 @@ def _netcdf(result: Posterior, summary: Summary, path: Path) -> None:
 
 def _npz(result: Posterior, summary: Summary, path: Path) -> None:
     chains, n, _ = result.draws.rows.shape
-    derived = result.derived
+    derived, log_likelihood = result.derived, result.log_likelihood
+    if_known: Any = {} if log_likelihood is None else {"log_likelihood": log_likelihood}
     with path.open("wb") as file:
         np.savez(
             file,
@@ -125,6 +133,7 @@ def _npz(result: Posterior, summary: Summary, path: Path) -> None:
             derived_names=np.array(list(derived), dtype=str),
             derived=np.array(list(derived.values())).T,
             summary=json.dumps(summary),
+            **if_known,
         )
 
 

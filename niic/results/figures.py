@@ -24,6 +24,7 @@ MOST_PANELS = 48
 CORNER_NUMBERS = 300_000  # shared among the quantities, since more panels are smaller ones
 TRACE_POINTS = 4000
 LAG_POINTS = 2000
+SEAM = 0.01  # of a turn, at each end of an angle's range; it is clear with a tenth of its share of draws
 FEWEST_IN_CYCLE = 30  # points of a curve
 AUTOCORRELATION_NUMBERS = 1_000_000
 
@@ -54,9 +55,9 @@ def corner(
     notes = [f"The first {len(shown)} of {len(shared)} quantities"] * (shown != shared)
     quantities, labels = {}, by_name(labels)
     for title, posterior in runs.items():
-        peaks = {name: len(found) for name, found in modes.peaks(posterior).items()}
+        peaks = modes.peaks(posterior, posterior.selection.subset)
         quantities[title] = [
-            each._replace(label=labels.get(each.name, each.label), peaks=peaks.get(each.name, 1))
+            each._replace(label=labels.get(each.name, each.label), peaks=peaks.get(each.name, ()))
             for each in _with_derived(posterior, shown, "weights" in options, first)
         ]
         if posterior.run.report.get("provisional"):
@@ -232,7 +233,15 @@ def _quantities(
     for i, (name, period) in enumerate(zip(run.names, run.periods)):
         values[name] = thetas[..., i]
         if period and name in names:
-            # Half a turn from the mean of two opposite peaks is the middle of one of them.
-            centre = fullest_direction if like.names.index(name) in peaks else circular_mean
-            values[name] = unwrap(values[name], period, centre(known[:, like.names.index(name)], period))
+            angles, several = known[:, like.names.index(name)], like.names.index(name) in peaks
+            values[name] = unwrap(values[name], period, _centre(angles, period, several))
     return [Quantity(name, values[name], run.labels.get(name), run.units.get(name)) for name in names]
+
+
+def _centre(angles: Vector, period: tuple[float, float], several_peaks: bool) -> float:
+    """Return the middle of the turn on which to show an angle, so that no peak is cut in two."""
+    if not several_peaks:
+        return circular_mean(angles, period)
+    middle, turn = sum(period) / 2, period[1] - period[0]
+    at_ends = np.abs(angles - middle) > (0.5 - SEAM) * turn
+    return middle if at_ends.mean() < SEAM / 5 else fullest_direction(angles, period)

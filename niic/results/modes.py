@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from niic.results.posterior import Posterior
+from niic.results.selection import Draws
 from niic.state import Indices, Matrix
 from niic.stats.estimates import estimates
 from niic.stats.labels import Period
@@ -12,19 +13,18 @@ from niic.stats.modes import Modes, weight
 from niic.storage.reading import LOG_POSTERIOR
 
 
-def describe(posterior: Posterior) -> list[dict[str, Any]]:
+def describe(posterior: Posterior, draws: Draws) -> list[dict[str, Any]]:
     """Return each mode's weight, best draw and own table, from the heaviest to the lightest."""
-    run, subset = posterior.run, posterior.selection.subset
-    if not subset.count:
+    if not draws.count:
         return []
-    points, heights = posterior.points(subset), subset.rows[:, :, LOG_POSTERIOR].ravel()
-    labels, log_likelihood = posterior.modes.label(points), posterior.log_likelihood_at(subset)
+    run, points, heights = posterior.run, posterior.points(draws), draws.rows[:, :, LOG_POSTERIOR].ravel()
+    labels, log_likelihood = posterior.modes.label(points), posterior.log_likelihood_at(draws)
     derived = {name: series.ravel() for name, series in posterior.derived_series().items()}
     derived_labels: Any = 0
     if posterior.modes.count > 1 and any(values.size for values in derived.values()):
         derived_labels = posterior.modes.label(posterior.points(posterior.derived_draws()))
     found = []
-    for k in range(posterior.modes.count):
+    for k in heaviest_first(labels):
         rows = np.flatnonzero(labels == k)
         best = rows[heights[rows].argmax()]
         columns = zip(run.names, points[rows].T, run.periods)
@@ -43,11 +43,16 @@ def describe(posterior: Posterior) -> list[dict[str, Any]]:
     return found
 
 
-def peaks(posterior: Posterior) -> dict[str, list[dict[str, Any]]]:
+def heaviest_first(labels: Indices) -> list[int]:
+    sizes = np.bincount(labels)
+    return np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)].tolist()
+
+
+def peaks(posterior: Posterior, draws: Draws) -> dict[str, list[dict[str, Any]]]:
     """Return, by name, the weight and the table of each peak of a quantity that has several, in order."""
-    run, subset, found = posterior.run, posterior.selection.subset, {}
-    if subset.count:
-        points = posterior.points(subset)
+    run, found = posterior.run, {}
+    if draws.count:
+        points = posterior.points(draws)
         for i, labels in posterior.modes.peaks(points).items():
             found[run.names[i]] = _peaks(points[:, i].reshape(len(run.chains), -1), labels, run.periods[i])
     for name, series in posterior.derived_series().items():

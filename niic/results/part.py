@@ -30,7 +30,14 @@ def part(whole: Posterior, inside: NDArray[np.bool_], title: str, reasons: list[
             "error": math.hypot(whole.log_evidence_error or 0.0, error / weight),
         }
     record = run.record | {"report": report, "part": {"reasons": reasons}}
-    return replace(run, record=record, chains=[ArrayChain(rows[inside])], extras=_extras(whole, inside))
+    known = whole.log_likelihood_at(whole.draws)
+    return replace(
+        run,
+        record=record,
+        chains=[ArrayChain(rows[inside])],
+        extras=_extras(whole, inside),
+        log_likelihoods=[] if known is None else [ArrayChain(known[inside][:, None])],
+    )
 
 
 def _extras(whole: Posterior, inside: NDArray[np.bool_]) -> Extras:
@@ -45,7 +52,7 @@ def _extras(whole: Posterior, inside: NDArray[np.bool_]) -> Extras:
         extras[name] = extras[name][chosen]
         return new_rows[chains[chosen], rows[chosen] - first]
 
-    for name in {"derived", "pointwise", "log_likelihood"} & extras.keys():
+    for name in {"derived", "pointwise"} & extras.keys():
         extras[f"{name}_rows"] = keep(name, np.arange(len(inside))[:, None])
         extras[name] = extras[name][None]
     if "predict_chains" in extras:

@@ -62,9 +62,10 @@ class Posterior:
         return None if found is None else found.flatten()
 
     def log_likelihood_at(self, draws: Draws) -> Matrix | None:
-        if "log_likelihood" not in self.extras:
+        columns, last = self.run.log_likelihoods, max(draws.index[-1:], default=-1)
+        if not columns or len(columns) < len(self.run.chains) or any(each.size <= last for each in columns):
             return None
-        return self.extras["log_likelihood"][:, self.extras["log_likelihood_rows"].searchsorted(draws.index)]
+        return np.array([each.take(draws.index)[:, 0] for each in columns])
 
     @property
     def derived(self) -> dict[str, Vector]:

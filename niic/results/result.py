@@ -11,6 +11,7 @@ import numpy as np
 
 from niic.errors import InputError
 from niic.results import export, figures, report, saved_run, table
+from niic.results.modes import heaviest_first
 from niic.results.part import part
 from niic.results.posterior import Posterior
 from niic.results.saved_run import Extras, History
@@ -43,11 +44,12 @@ class Result(Posterior):
 
     def mode(self, k: int) -> "Result":
         """Return the draws in mode `k` of the summary. The modes are counted from 0, the heaviest."""
-        count = self.modes.count if self.selection.kept else 0
+        labels = heaviest_first(self.modes.label(self.points(self.studied))) if self.selection.kept else []
+        count = len(labels)
         if not isinstance(k, int | np.integer) or not 0 <= k < count:
             have = f"The summary has {count}, counted from 0" if count else "The run has saved no draws"
             raise InputError(f"There is no mode {k!r}. {have}.")
-        return Result(part(self, self.modes.label(self.samples) == k, f"mode {k}", self.reasons))
+        return Result(part(self, self.modes.label(self.samples) == labels[k], f"mode {k}", self.reasons))
 
     def __getitem__(self, name: str) -> Vector:
         if name in self.names:

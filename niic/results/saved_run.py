@@ -3,7 +3,7 @@
 import contextlib
 import json
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -21,6 +21,7 @@ from niic.storage.layout import FORMAT
 from niic.storage.lock import is_live
 from niic.storage.reading import ArrayChain, Chain, NpyChain, TextChain, opened, read_history
 from niic.storage.resume import FREE, MAY_RISE
+from niic.storage.sinks import log_likelihood_files
 
 History = dict[str, list[np.ndarray]]
 Extras = dict[str, np.ndarray]
@@ -51,6 +52,7 @@ class SavedRun:
     hot: Callable[[], list[Chain] | None]  # the other chains, if all were saved; None if replaced since
     history: Callable[[], History]  # as `Tuner.drain` gives it
     extras: Extras
+    log_likelihoods: Sequence[Chain] = ()  # a column for each of `chains`, if ln L was stored
 
     @property
     def names(self) -> list[str]:
@@ -111,9 +113,10 @@ def from_memory(
     record: dict[str, Any], chains: dict[int, Matrix], history: History, extras: Extras
 ) -> SavedRun:
     betas = record["report"]["betas"]
-    cold: list[Chain] = [ArrayChain(rows) for k, rows in sorted(chains.items()) if betas[k] == 1]
-    hot: list[Chain] = [ArrayChain(rows) for k, rows in sorted(chains.items()) if betas[k] != 1]
-    return SavedRun(record, cold, partial(list, hot), partial(dict, history), extras)
+    cold: list[Chain] = [ArrayChain(chains[k]) for k, beta in enumerate(betas) if k in chains and beta == 1]
+    hot: list[Chain] = [ArrayChain(chains[k]) for k, beta in enumerate(betas) if k in chains and beta != 1]
+    columns = [ArrayChain(chains[key]) for key in log_likelihood_files(betas) if key in chains]
+    return SavedRun(record, cold, partial(list, hot), partial(dict, history), extras, columns)
 
 
 def from_folder(folder: Path) -> SavedRun:
@@ -131,7 +134,11 @@ def from_folder(folder: Path) -> SavedRun:
     if record["status"] != "running":
         record["reasons"] = [*_cut_short(folder, record), *record.get("reasons", ())]
     extras = _extras(folder / layout.EXTRAS)
-    return SavedRun(record, chains, _hot(folder, record), partial(_own_history, folder, record), extras)
+    names = log_likelihood_files((record.get("report") or {}).get("betas") or []).values()
+    paths = [folder / name for name in names if name in record.get("lengths", ())]
+    columns = [NpyChain(path, 1) for path in paths if path.exists()]
+    history_of_run = partial(_own_history, folder, record)
+    return SavedRun(record, chains, _hot(folder, record), history_of_run, extras, columns)
 
 
 def _cut_short(folder: Path, record: dict[str, Any]) -> list[str]:

@@ -11,7 +11,7 @@ from niic.state import Matrix
 from niic.stats.convergence import burn_in
 from niic.storage.reading import LOG_POSTERIOR, rows_through
 
-SUBSET = 10_000  # draws that a long run is judged by: quick to read, and 25 times the ESS that it needs
+SUBSET = 8000  # draws that a long run is judged by: quick to read, and 20 times the ESS that it needs
 SUBSET_PER_CHAIN = 256  # the fewest, since R-hat is biased upwards in short chains
 STUDY = 8_000_000  # numbers read for a full summary, which bounds its time and memory
 

@@ -56,7 +56,7 @@ def summarise(posterior: Posterior, judgement: Judgement, draws: Draws, tau: boo
             time = autocorrelation_time(unwrap(thetas[:, :, i], run.periods[i]))
             parameters[run.names[i]] |= {"tau": time.tau * draws.index.step, "tau_reliable": time.reliable}
     derived = {name: _derived(series) for name, series in posterior.derived_series().items()}
-    for name, peaks in modes.peaks(posterior).items():
+    for name, peaks in modes.peaks(posterior, draws).items():
         (parameters | derived)[name]["peaks"] = peaks
     nan_point, search = report.get("nan_point"), report.get("search") or None
     summary = {
@@ -81,7 +81,7 @@ def summarise(posterior: Posterior, judgement: Judgement, draws: Draws, tau: boo
         "log_evidence": report.get("log_evidence"),
         "search": search and {key: search.get(key) for key in ("level", "smallest_basin", "unseen_mass")},
         "best": _best(run, draws),
-        "modes": modes.describe(posterior),
+        "modes": modes.describe(posterior, draws),
         "parameters": parameters,
         "derived": derived,
     }

@@ -141,6 +141,8 @@ def new_record(settings: Settings, model: "Model", seed: int) -> dict[str, Any]:
         "names": names,
         "priors": model.priors.describe(),
         "exchangeable": [[names[i] for i in block] for block in model.blocks],
+        "labels": model.labels,
+        "units": model.units,
         "hashes": model.hashes,
         "builds": model.builds,
     }

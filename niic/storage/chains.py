@@ -19,21 +19,23 @@ def npy_header(length: int, width: int) -> bytes:
 class ChainFiles(NamedTuple):
     """Where each chain's next rows belong. It holds no open file, so it can be sent to another rank."""
 
-    ends: dict[int, tuple[str, int]]  # by chain, the path and the length of its file
+    ends: dict[int, tuple[str, int]]  # by chain or `log_likelihood_key`, the path and the length of its file
     npy: bool
 
     def write(self, chain: int, rows: Matrix) -> int:
         """Write `rows` and return the file's new length."""
-        path, start = self.ends[chain]
+        if chain not in self.ends:  # a run begun in format 1 has no file of ln L
+            return 0
+        (path, start), npy = self.ends[chain], self.npy or chain < 0
         # Closing after every leg is what shows the rows to other hosts on a network file system.
         with files.writing(path), open(path, "r+b") as file:
             file.seek(start)
-            if self.npy:
+            if npy:
                 file.write(rows.data)
             else:
                 file.writelines(printf.chunks(rows))
             end = file.tell()
-            if self.npy:
+            if npy:
                 file.seek(0)
                 file.write(npy_header(end, rows.shape[1]))
         return end

@@ -16,7 +16,7 @@ from typing import Any
 from niic.state import Matrix
 from niic.storage import checkpoint, files, history, layout
 from niic.storage.chains import NPY_HEADER, ChainFiles, npy_header
-from niic.storage.sinks import Checkpointed, OnEachHost, saved_chains, update
+from niic.storage.sinks import Checkpointed, OnEachHost, log_likelihood_files, saved_chains, update
 
 TAIL = 4096  # bytes at the end of each file that a checkpoint vouches for
 HISTORY_SECONDS = 1.0
@@ -36,7 +36,8 @@ def empty_files(record: dict[str, Any], tuner: Checkpointed) -> dict[str, int]:
     """Return the files that a new run extends, each with the length at which it begins."""
     header = NPY_HEADER if record["settings"]["chain_format"] == "npy" else 0
     others = history.file_names(tuner.history, len(record["report"]["betas"]))
-    return {chain["file"]: header for chain in record["chains"]} | dict.fromkeys(others, 0)
+    columns = dict.fromkeys(log_likelihood_files(record["report"]["betas"]).values(), NPY_HEADER)
+    return {chain["file"]: header for chain in record["chains"]} | columns | dict.fromkeys(others, 0)
 
 
 class Folder:
@@ -46,8 +47,12 @@ class Folder:
         self._npy = record["settings"]["chain_format"] == "npy"
         betas = record["report"]["betas"]
         self._chains = {chain: entry["file"] for chain, entry in saved_chains(record, betas).items()}
+        self._widths = dict.fromkeys(self._chains.values(), len(record["names"]) + 3) if self._npy else {}
+        for key, name in log_likelihood_files(betas).items():
+            if name in lengths:
+                self._chains[key], self._widths[name] = name, 1
         self._paths = {chain: str(self.path / name) for chain, name in self._chains.items()}
-        self._empty = dict.fromkeys(self._chains.values(), NPY_HEADER if self._npy else 0)
+        self._empty = {name: NPY_HEADER if name in self._widths else 0 for name in self._chains.values()}
         self._lengths = dict(lengths)
         self._synced = dict(self._lengths)
         seeds = history.seed_lines(record["seed"], len(betas))
@@ -62,9 +67,9 @@ class Folder:
         return ChainFiles(ends, self._npy).write
 
     def add(self, stored: dict[int, Any], tuner: Checkpointed) -> None:
-        for chain, length in stored.items():
-            self._unflushed += length - self._lengths[self._chains[chain]]
-            self._lengths[self._chains[chain]] = length
+        for chain in stored.keys() & self._chains.keys():
+            self._unflushed += stored[chain] - self._lengths[self._chains[chain]]
+            self._lengths[self._chains[chain]] = stored[chain]
         if self._unflushed >= FLUSH_BYTES and not self._flusher.busy:
             self._flusher.start([self.path / name for name in self._chains.values()])
             self._unflushed = 0
@@ -118,7 +123,7 @@ class Folder:
         for name, length in self._lengths.items():
             path = self.path / name
             with files.writing(path), open(os.open(path, os.O_RDWR | os.O_CREAT, 0o666), "r+b") as file:
-                if self._npy and name in self._empty:
-                    file.write(npy_header(length, len(self.record["names"]) + 3))
+                if name in self._widths:
+                    file.write(npy_header(length, self._widths[name]))
                 if os.fstat(file.fileno()).st_size != length:
                     file.truncate(length)

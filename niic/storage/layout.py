@@ -22,3 +22,7 @@ ROUNDS = "rounds.dat"
 
 def widths_file(chain: int) -> str:
     return f"gaussian_prop.chain{chain}"
+
+
+def log_likelihood_file(chain: int) -> str:
+    return f"log_likelihood{chain}.npy"

@@ -19,7 +19,9 @@ from niic.state import Matrix, Vector
 LOG_POSTERIOR, ITERATION, ACCEPTED = -3, -2, -1
 
 _BLOCK = 1 << 22
-_KEPT_BYTES = 1 << 26  # a process may hold many results, but only some hundreds of open files
+_LONG_STRIDE = 32  # rows; from here on, skipping them costs less than reading past them
+_SHORT_OF = 0.98  # of the way to the next row wanted, since rows vary in length
+_KEPT_BYTES = 1 << 22  # a process may hold many results, but only some hundreds of open files
 
 
 class Chain(Protocol):
@@ -138,11 +140,41 @@ class TextChain(_FileChain):
             file.seek(self._begin)
             if rows.start == self.size - 1:
                 return self._last
-            taken = self._parse(itertools.islice(file, rows.start, rows.stop, rows.step))
-            shifted = self._iterations and len(taken) and taken[-1, ITERATION] != self._iterations[rows[-1]]
+            if self._iterations and rows.step >= _LONG_STRIDE:
+                taken = self._parse(self._stride(file, rows))
+            else:
+                taken = self._parse(itertools.islice(file, rows.start, rows.stop, rows.step))
+            due = self._iterations[rows.start : rows.stop : rows.step]
+            shifted = (
+                due
+                and taken.size
+                and not np.array_equal(taken[:, ITERATION], np.arange(due.start, due.stop, due.step))
+            )
             if len(taken) < len(rows) or shifted or (np.diff(taken[:, ITERATION]) <= 0).any():
                 raise ValueError("rows are missing or out of order")
         return taken
+
+    def _stride(self, file: BinaryIO, rows: range) -> Iterator[bytes]:
+        """Yield these rows, skipping most bytes between them. A row's iteration says which it is."""
+        first, step = self._iterations.start, self._iterations.step
+        line, at = file.readline(), 0
+        length = float(len(line))
+        for row in rows:
+            place, seen = file.tell(), at
+            if row - at >= _LONG_STRIDE:
+                file.seek(place + int((row - at - 3) * length * _SHORT_OF))
+                _, landed = file.readline(), file.readline()
+                fields = landed.split()
+                seen = (int(fields[ITERATION]) - first) // step if len(fields) == self._columns else -1
+                if at < seen <= row:
+                    line = landed
+                else:  # the rows have become shorter, so they are counted
+                    seen = at
+                    file.seek(place)
+            if row > seen:
+                line = next(itertools.islice(file, row - seen - 1, None), b"")
+            length, at = (file.tell() - place) / (row - at) if row > at else length, row
+            yield line
 
     def _parse(self, lines: Iterable[bytes]) -> Matrix:
         rows = parse(lines)

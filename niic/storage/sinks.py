@@ -6,7 +6,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from niic.state import Matrix
+from niic.state import Matrix, log_likelihood_key
+from niic.storage import layout
 
 OnEachHost = Callable[[Callable[[], None]], None]
 
@@ -50,6 +51,11 @@ def saved_chains(record: dict[str, Any], betas: list[float]) -> dict[int, dict[s
     }
 
 
+def log_likelihood_files(betas: list[float]) -> dict[int, str]:
+    """Return the files of ln L, each under its key."""
+    return {log_likelihood_key(k): layout.log_likelihood_file(k) for k, beta in enumerate(betas) if beta == 1}
+
+
 def update(record: dict[str, Any], tuner: Checkpointed) -> None:
     record["report"] = tuner.report()
     record["chains"] = list(saved_chains(record, record["report"]["betas"]).values())
@@ -79,4 +85,5 @@ class Memory:
     def chains(self) -> dict[int, Matrix]:
         none = np.zeros((0, len(self.record["names"]) + 3))
         numbers = saved_chains(self.record, self.record["report"]["betas"])
-        return {chain: np.concatenate([none, *self._blocks.pop(chain, ())]) for chain in numbers}
+        found = {chain: np.concatenate([none, *self._blocks.pop(chain, ())]) for chain in numbers}
+        return found | {key: np.concatenate(self._blocks.pop(key)) for key in list(self._blocks) if key < 0}

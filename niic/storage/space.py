@@ -21,7 +21,8 @@ def needed(settings: Settings, n_parm: int, in_memory: bool = False) -> int:
     chains = settings.n_beta if settings.save_chains == "all" else settings.beta_values.count(1.0)
     counters = 2 * len(str((steps(settings) + settings.i_save_begin) // 2)) + 4
     binary = in_memory or settings.chain_format == "npy"
-    return int(rows * chains * (8 * (n_parm + 3) if binary else 20.5 * n_parm + 12 + counters))
+    row = 8 * (n_parm + 3) if binary else 20.5 * n_parm + 12 + counters
+    return int(rows * (chains * row + 8 * settings.beta_values.count(1.0)))  # the last term is ln L
 
 
 def in_words(size: float) -> str:

@@ -35,7 +35,7 @@ def test_long_chains_are_thinned_evenly_and_it_says_so(tmp_path, monkeypatch):
     monkeypatch.setattr(selection, "STUDY", 100_000)
     (chain,) = made_up.gaussian(n=40_000)
     result = Result.from_folder(made_up.write(tmp_path, [chain]))
-    assert "10,000 evenly spaced draws" in repr(result)
+    assert "8,000 evenly spaced draws" in repr(result)
     assert "20,000 evenly spaced draws" in str(result)
     assert result.summary()["parameters"]["x0"]["mean"] == pytest.approx(chain[::2, 0].mean())
     assert result.samples.shape == (40_000, 2)

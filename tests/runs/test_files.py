@@ -33,6 +33,7 @@ def test_every_file_has_the_layout_of_nii_c(project):
         assert [bool(re.fullmatch(pattern, line)) for line in lines(project, name)] == [True] * count, name
     assert lines(project, "gaussian_prop.chain1")[0].split() == [f"{w:.12e}" for w in (1, 2, 0.49)]
     ours = {"run.json", "checkpoint", "checkpoint.previous", ".lock", "swap_rates.dat", "inputs"}
+    ours.add("log_likelihood2.npy")
     assert {path.name for path in (project.folder / "results").iterdir()} == {*layouts, *ours}
     for name in ("input.ini", "data.dat", "user_logll.py"):
         assert lines(project, f"inputs/{name}") == lines(project, f"../{name}")
