@@ -61,13 +61,11 @@ def observations(
     pointwise: Callable[[Matrix], Matrix] | None, observed: dict[str, np.ndarray], result: Posterior
 ) -> Extras:
     """Return what ArviZ needs besides the draws: the data, and ln L of each observation at each draw."""
-    if not result.selection.kept:
-        return {}
     extras: Extras = {}
     if 0 < sum(values.size for values in observed.values()) <= MOST_OBSERVED:
         extras = {f"observed{k}": values for k, values in enumerate(observed.values())}
         extras["observed_names"] = np.array(list(observed), dtype=str)
-    if pointwise:
+    if pointwise and result.selection.kept:
         draws, chains = _all_if_few(result), len(result.run.chains)
         count = pointwise(result.points(draws)[:1]).size
         draws = result.read(
