@@ -12,7 +12,7 @@ from pathlib import Path
 
 import rig
 
-WORKERS = {"1 thread": (0, 1), "2 threads": (0, 2), "3 threads": (0, 3), "2 ranks": (2, 1), "3 ranks": (3, 1)}
+WORKERS = [(1, "threads"), (2, "threads"), (3, "threads"), (2, "processes"), (3, "processes"), (2, "ranks")]
 LONGER = {
     "classic": {"N_iter": 30_000, "N_stoptune": 12_000, "N_stopTuneLadder": 6000, "i_save_begin": 9000},
     "auto": {"Target_ESS": 40_000},
@@ -36,11 +36,11 @@ def soak(project: rig.Project, rng: random.Random, kills: int, tally: collection
     )
     work = ended - began
     for left in itertools.count(kills, -1):
-        name = rng.choice(list(WORKERS))
-        ranks, threads = WORKERS[name]
+        count, kind = rng.choice(WORKERS)
+        ranks, options = (count, []) if kind == "ranks" else (0, [f"--{kind}", str(count)])
         record = project.folder / "results/run.json"
         stamp = record.exists() and record.stat().st_mtime_ns
-        process = project.start("--resume", "--quiet", "--threads", str(threads), ranks=ranks)
+        process = project.start("--resume", "--quiet", *options, ranks=ranks)
         try:
             # Mostly wait until it has begun to write: a kill during start-up proves little.
             patient = rng.random() < 0.9
@@ -54,10 +54,14 @@ def soak(project: rig.Project, rng: random.Random, kills: int, tally: collection
                 timeout=rng.uniform(0, 0.6 * work if patient else 0.6) if left > 0 else rig.TIMEOUT
             )
         except subprocess.TimeoutExpired:
-            rig.kill(process)
+            if kind == "processes" and rng.random() < 0.5:
+                process.kill()  # the leader alone, whose workers must then end by themselves
+                process.communicate(timeout=rig.TIMEOUT)
+            else:
+                rig.kill(process)
             if left <= 0:
                 raise
-            tally.update(["kills", f"on {name}", phase(project)])
+            tally.update(["kills", f"on {count} {kind}", phase(project)])
             continue
         except BaseException:
             rig.kill(process)
