@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from niic import watchdog
+from niic.limits import MAX_BLOBS
 
 Vector = NDArray[np.float64]
 Matrix = NDArray[np.float64]
@@ -77,6 +78,7 @@ class Target(NamedTuple):
     prior: Prior
     vectorized: int = 0  # address of a callback for ln L at many points, with +inf where the model raised
     points_per_call: int = 1  # of that callback
+    n_blobs: int = 0  # derived quantities that both callbacks write after each ln L
 
 
 class Chains(NamedTuple):
@@ -199,12 +201,17 @@ class Scratch(NamedTuple):
     proposal: Vector  # (n_free,)
     theta: Vector  # (n_parm,)
     calls: Vector  # (1,), odd during a call of the model: see `watchdog.record`
-    value: Vector  # (1,), for what a callback returns
+    value: Vector  # for what a callback returns
     folded: Vector  # a point with its exchangeable blocks in order
     order: Indices  # (n_blocks,), where those blocks came from
     offset: Vector  # these two are padded like `Components.roots`
     noise: Vector
     terms: Matrix  # (2, 3, components): see `kernel.mixture.weigh`
+
+
+def new_value() -> Vector:
+    """Return room for all that a callback may write."""
+    return np.zeros(1 + MAX_BLOBS)
 
 
 def new_scratch(prior: Prior, moves: Moves | None) -> Scratch:
@@ -215,7 +222,7 @@ def new_scratch(prior: Prior, moves: Moves | None) -> Scratch:
         proposal=np.zeros(n_free),
         theta=watched[1:],
         calls=watched[:1],
-        value=np.zeros(1),
+        value=new_value(),
         folded=np.zeros(n_free),
         order=np.zeros(n_blocks, dtype=np.int64),
         offset=np.zeros(n_free + 3),

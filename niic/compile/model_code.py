@@ -19,8 +19,11 @@ class Refusal(Exception):
     """The function cannot be compiled. The text goes on from "because"."""
 
 
-def link(given: Callable[..., Any], arguments: tuple[Any, ...]) -> cache.LinkedCode:
-    """Return the builds of a function, for arguments of these shapes. The first argument is theta."""
+def link(given: Callable[..., Any], arguments: tuple[Any, ...], width: int = 1) -> cache.LinkedCode:
+    """Return the builds of a function, for arguments of these shapes. The first argument is theta.
+
+    The function returns one number, or a tuple of `width` numbers.
+    """
     if os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0"):
         raise Refusal("NUMBA_DISABLE_JIT is set")
     if public_numba.requested():
@@ -34,10 +37,10 @@ def link(given: Callable[..., Any], arguments: tuple[Any, ...]) -> cache.LinkedC
     def build() -> cache.ObjectCode:
         from niic.compile import model_compiler
 
-        return model_compiler.compile_model(function, layout, words)
+        return model_compiler.compile_model(function, layout, words, width)
 
     try:
-        code = cache.link(fingerprint.fingerprint((given, layout, words, vectorise.variants())), build)
+        code = cache.link(fingerprint.fingerprint((given, layout, words, width, vectorise.variants())), build)
     except RecursionError:
         raise Refusal("it reaches too many other functions") from None
     except Exception as error:  # from the linker, or from a numba whose internals have changed

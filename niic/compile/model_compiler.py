@@ -49,13 +49,13 @@ _CAUSES = {
 
 
 def compile_model(
-    function: Callable[..., Any], layout: Hashable, words: tuple[int | None, ...]
+    function: Callable[..., Any], layout: Hashable, words: tuple[int | None, ...], width: int
 ) -> ObjectCode:
     twins: dict[Any, Any] = {}
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            text, name = _lower(translate(function, _decorate, twins), layout, words)
+            text, name = _lower(translate(function, _decorate, twins), layout, words, width)
     except (MemoryError, OSError):
         raise
     except Refusal as refusal:
@@ -88,7 +88,7 @@ def compile_model(
     return ObjectCode(target_machine().emit_object(module), BUILDS, imports, pinned=pinned)
 
 
-def _lower(body: Any, layout: Any, words: tuple[int | None, ...]) -> tuple[str, str]:
+def _lower(body: Any, layout: Any, words: tuple[int | None, ...], width: int) -> tuple[str, str]:
     members = [lowering.numba_type(member, readonly=place > 0) for place, member in enumerate(layout[1:])]
     kind = types.BaseTuple.from_types(members)
 
@@ -112,7 +112,8 @@ def _lower(body: Any, layout: Any, words: tuple[int | None, ...]) -> tuple[str, 
     def model(theta: int, data: int) -> Any:
         return body(*unpack(theta, data))
 
-    return lowering.lower(model, types.float64(types.voidptr, types.voidptr), forceinline=True)
+    result = types.UniTuple(types.float64, width) if width > 1 else types.float64
+    return lowering.lower(model, result(types.voidptr, types.voidptr), forceinline=True)
 
 
 def _build(text: str, name: str, entry: str) -> Any:

@@ -97,6 +97,8 @@ def _fill_values(
             return status
         rows[row, LOG_PRIOR] = prior
         rows[row, LOG_LIKELIHOOD] = likelihood if tally[NANS] == nans else math.nan
+        for k in range(1, rows.shape[1] - 1):
+            rows[row, LOG_PRIOR + k] = scratch.value[k] if likelihood > -math.inf else math.nan
         tally[STEPS] += 1.0
     return OK
 
@@ -104,9 +106,9 @@ def _fill_values(
 def values_at(target: Target, points: Points) -> Values:
     """Evaluate the model at each point in turn, without leaving compiled code."""
     if points.factor_only:
-        target = target._replace(likelihood=target.factor, factor=0)
+        target = target._replace(likelihood=target.factor, factor=0, n_blobs=0)
     coordinates, scratch = np.ascontiguousarray(points.coordinates), new_scratch(target.prior, None)
-    rows, tally = np.empty((len(coordinates), 2)), np.zeros(N_TALLIES)
+    rows, tally = np.empty((len(coordinates), 2 + target.n_blobs)), np.zeros(N_TALLIES)
     status = _fill_values(target, scratch, coordinates, rows, tally, np.zeros(coordinates.shape[1]))
     failure = None
     if status != OK:

@@ -16,11 +16,15 @@ from niic import watchdog
 from niic.compile import retry
 from niic.compile.abi import pack
 from niic.compile.fingerprint import fingerprint, translate, undecorated
-from niic.state import CALLBACK, OK, RAISED, Vector
+from niic.state import CALLBACK, OK, RAISED, Vector, new_value
 
 
 class NotANumber(Exception):
     """The user's function returned something else."""
+
+    def __init__(self, found: str, wanted: str = "one real number on every path") -> None:
+        super().__init__(found)
+        self.wanted = wanted
 
 
 def rejectable(error: BaseException | None) -> bool:
@@ -36,7 +40,24 @@ def number(value: object) -> float:
     shape = getattr(value, "shape", None)
     if shape == () and not np.iscomplexobj(np.asarray(value)):  # a scalar of JAX, PyTorch and the like
         return float(value)  # type: ignore[arg-type]
+    if isinstance(value, tuple):
+        raise NotANumber(
+            reprlib.repr(value), "one real number, unless derived_names or DERIVED names the others"
+        )
     raise NotANumber(f"an array of shape {tuple(shape)}" if shape else reprlib.repr(value))
+
+
+def with_blobs(result: Any, n_blobs: int) -> list[float]:
+    """Return ln L and the blobs that follow it. A point that is impossible needs none."""
+    first, *rest = result if isinstance(result, tuple | list) or np.ndim(result) else [result]
+    if not (value := number(first)) > -math.inf:
+        return [value] + [math.nan] * n_blobs
+    blobs = np.hstack([np.empty(0), *rest])
+    if blobs.size != n_blobs or blobs.dtype.kind != "f":
+        raise NotANumber(
+            reprlib.repr(result), f"ln L and then a real number for each derived name: {n_blobs}"
+        )
+    return [value, *blobs.tolist()]
 
 
 @dataclass(frozen=True)
@@ -48,9 +69,11 @@ class UserFunction:
     arguments: tuple[Any, ...]
     n_parm: int
     reject: bool = False  # whether an exception counts as NaN
+    n_blobs: int = 0  # numbers that it returns after ln L
 
     def __call__(self, theta: Vector) -> float:
-        return number(self.function(np.array(theta, dtype=float), *self.arguments))
+        result = self.function(np.array(theta, dtype=float), *self.arguments)
+        return with_blobs(result, self.n_blobs)[0] if self.n_blobs else number(result)
 
     def without_decorators(self) -> "UserFunction":
         """Return a copy that the interpreter runs all of, checking every index, or `self` if it is one."""
@@ -71,17 +94,22 @@ class Callback:
 
     def __call__(self, theta: Vector) -> float | None:
         """Return the value at theta, or None if the function raised."""
-        watched, value = watchdog.record(theta), ctypes.c_double()
+        values = self.values(theta)
+        return None if values is None else float(values[0])
+
+    def values(self, theta: Vector) -> Vector | None:
+        """Return an array that starts with the value and any blobs."""
+        watched, value = watchdog.record(theta), new_value()
         watched[0] += 1.0
-        status = CALLBACK(self.address)(watched[1:].ctypes.data, self.data, ctypes.addressof(value))
+        status = CALLBACK(self.address)(watched[1:].ctypes.data, self.data, value.ctypes.data)
         watched[0] += 1.0  # a stored traceback may keep this frame alive
-        return value.value if status == OK else None
+        return value if status == OK else None
 
     def seconds(self, theta: Vector, calls: int) -> float:
         """Return the time of one call, less that of calling it from Python."""
-        call, value = CALLBACK(self.address), ctypes.c_double()
+        call, value = CALLBACK(self.address), new_value()
         points = np.tile(np.asarray(theta, dtype=float), (calls, 1))
-        arguments = [(point.ctypes.data, self.data, ctypes.addressof(value)) for point in points]
+        arguments = [(point.ctypes.data, self.data, value.ctypes.data) for point in points]
 
         def fastest(function: Any) -> float:
             times = []
@@ -110,7 +138,7 @@ def interpreted(source: UserFunction) -> Callback:
     raised: dict[int, BaseException] = {}
     # Wrapping an address costs more than the call itself, and a worker passes the same two every time.
     known: dict[int, tuple[Vector, ctypes.c_double, int]] = {}
-    count = len(arguments)
+    count, n_blobs, values = len(arguments), source.n_blobs, ctypes.c_double * (1 + source.n_blobs)
 
     def callback(theta: int, _: int, value: int) -> int:
         wrapped = known.get(theta)
@@ -126,7 +154,10 @@ def interpreted(source: UserFunction) -> Callback:
                 result = function(point.copy(), arguments[0])
             else:
                 result = function(point.copy(), *arguments) if count else function(point.copy())
-            out.value = result if isinstance(result, float) else number(result)
+            if n_blobs:
+                values.from_address(value)[:] = [*with_blobs(result, n_blobs)]
+            else:
+                out.value = result if isinstance(result, float) else number(result)
         except BaseException as error:
             if not (source.reject and rejectable(error)):
                 raised[hash(point.tobytes())] = error

@@ -104,14 +104,17 @@ class Caller:
         return self._working(name, first, whole, each, sizes, len(named))
 
     def with_rows(self, name: str, function: Any, choices: list[Inputs]) -> Call:
-        """Return the call of a vectorized function, whose first argument is always all of theta."""
+        """Return the call of a vectorized function. A parameter by name has a first axis over the points."""
         if not callable(function):
             raise InputError(f"{name} must be a function, but it is a {type(function).__name__}.")
-        if any(each in self.priors.parameters for each in list(by_name.signature(function))[1:]):
-            raise InputError(f"{name} is vectorized, so it takes the array theta, and no parameters by name.")
-        if whole := next(filter(None, (_with_theta(function, each) for each in choices)), None):
+        parameters, arguments = self.priors.parameters, list(by_name.signature(function))
+        first, named = parameters.get(arguments[0] if arguments else ""), parameters.keys() & arguments
+        whole = next(filter(None, (_with_theta(function, each) for each in choices)), None)
+        if whole and not (first and (first.size or first.whole or len(named) > 1)):
             return whole
-        raise self._misfit(name, function, choices[0])
+        if not named:
+            raise self._misfit(name, function, choices[0])
+        return self._by_name(name, function, choices, many=True)
 
     def _working(
         self, name: str, first: str, whole: Call, each: Call, sizes: Collection[int], named: int
@@ -145,10 +148,10 @@ class Caller:
                 return values
         return None
 
-    def _by_name(self, name: str, function: Any, choices: list[Inputs]) -> Call:
+    def _by_name(self, name: str, function: Any, choices: list[Inputs], many: bool = False) -> Call:
         problems = []
         for given in choices:
-            known = {key: parameter.code() for key, parameter in self.priors.parameters.items()}
+            known = {key: parameter.code(many) for key, parameter in self.priors.parameters.items()}
             values = {given.data_name: given.data} if given.data is not None else {}
             values = {key: value for key, value in values.items() if key in by_name.signature(function)}
             arguments = (*values.values(), *given.kwargs.values(), *given.args)

@@ -341,7 +341,7 @@ def build(source: UserFunction, names: Sequence[str], draws: Draws) -> tuple[Rou
 def _compiled(
     source: UserFunction, names: Sequence[str], draws: Draws, mode: str
 ) -> tuple[Routine, Matrix, Vector]:
-    code = model_code.link(source.function, (np.empty(source.n_parm), *source.arguments))
+    code = model_code.link(source.function, (np.empty(source.n_parm), *source.arguments), 1 + source.n_blobs)
     fast, strict = (machine_code(source, code.addresses[name], code) for name in model_code.BUILDS)
     plain = source.without_decorators()
     if source.reject:

@@ -14,7 +14,7 @@ def show_point(names: Sequence[str], theta: Vector) -> str:
 def raised(name: str, error: BaseException, point: str | None = None) -> ModelError:
     where = f" at {point}" if point else ""
     if isinstance(error, NotANumber):
-        return ModelError(f"{name} returned {error}{where}. It must return one real number on every path.")
+        return ModelError(f"{name} returned {error}{where}. It must return {error.wanted}.")
     return raised_by(name, error, point)
 
 

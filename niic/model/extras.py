@@ -7,19 +7,25 @@ from typing import Any
 import numpy as np
 
 from niic.errors import InputError, ModelError
+from niic.limits import MAX_BLOBS
 from niic.model import errors
 from niic.model.calls import Caller, Inputs
+from niic.model.checked import Routine
 from niic.priors.by_name import signature
 from niic.priors.prior_set import Priors
-from niic.state import Matrix
+from niic.state import Matrix, Vector
+
+UNPAIRED = "derived(theta, data) and its list of names, DERIVED, go together. One is missing."
 
 
 def derived_names(function: Any, given: Any, parameters: Sequence[str]) -> tuple[str, ...]:
     names = (given,) if isinstance(given, str) else given
     if not isinstance(names, list | tuple) or not all(isinstance(name, str) and name for name in names):
         raise InputError(f'DERIVED must be a list of names, such as ["mass", "ratio"], not {given!r:.80}.')
-    if (function is None) != (not names):
-        raise InputError("derived(theta, data) and its list of names, DERIVED, go together. One is missing.")
+    if function is not None and not names:
+        raise InputError(UNPAIRED)
+    if function is None and len(names) > MAX_BLOBS:
+        raise InputError(f"A likelihood can return at most {MAX_BLOBS:,} derived values, not {len(names):,}.")
     for name in names:
         if name in parameters or names.count(name) > 1:
             raise InputError(f"DERIVED holds {name!r}, which already names something else. Rename it.")
@@ -43,6 +49,19 @@ def derived(
         return _rows("derived", one, thetas, len(names), "name in DERIVED", parameters)
 
     return evaluate
+
+
+def blobs(likelihood: Routine) -> Callable[[Matrix], Matrix]:
+    """Return the function that asks the likelihood for its blobs, at draws that were saved without them."""
+    if not (count := likelihood.source.n_blobs if likelihood.source else 0):
+        raise InputError(UNPAIRED)
+
+    def one(theta: Vector) -> Vector:
+        if (values := likelihood.callback.values(theta)) is None:
+            raise likelihood.fault(theta)
+        return values[1 : 1 + count]
+
+    return lambda thetas: np.reshape([one(theta) for theta in thetas], (-1, count))
 
 
 def predict(given: Any, caller: Caller) -> Callable[[Matrix, Any], Matrix] | None:

@@ -30,7 +30,7 @@ from niic.priors.prior_set import Priors
 from niic.priors.unit_cube import PriorTransform
 from niic.state import Matrix, Vector
 
-Likelihood = Callable[[Draws], tuple[Routine, Matrix, Vector]]
+Likelihood = Callable[[Draws, int], tuple[Routine, Matrix, Vector]]  # the number is that of its blobs
 
 
 def from_functions(
@@ -62,12 +62,8 @@ def from_functions(
             "prior": digest((str(priors.describe()), fingerprint(code, state=False).digest)),
         }
         size = points_per_call(vectorized)
-        call = (caller.with_rows if size else caller.call)("log_likelihood", log_likelihood, [given])
-        if data is not None and not any(each is given.data for each in call.arguments):
-            caller.notes.append("There is data, but log_likelihood has no argument named data to receive it.")
-        source = UserFunction("log_likelihood", *call, len(priors.names), reject)
         model = _assemble(
-            _builder(source, priors.names, size),
+            _builder("log_likelihood", log_likelihood, [given], caller, size, reject),
             caller,
             _Parts(log_prior_factor, exchangeable, derived, derived_names, predict, pointwise, labels, units),
             given,
@@ -107,7 +103,7 @@ def from_files(ini: Ini, table: Table) -> Model:
             from niic.model import c_model
 
             library = c_model.CModel(c, raw, priors.names, reject)
-            likelihood = library.build
+            likelihood = _without_blobs(library.build)
 
         def find(name: str, default: Any = None) -> Any:
             return getattr(prior_module, name, getattr(module, name, default))
@@ -181,7 +177,9 @@ def _assemble(
         )
         # The likelihood need not be defined where the factor rules a point out.
         points = functools.partial(_draws, priors, factor)
-    built, tried, values = likelihood(points)
+    built, tried, values = likelihood(points, len(derived_names) if parts.derived is None else 0)
+    if derived_names and parts.derived is None:
+        derived = extras.blobs(built)
     notes = [*caller.notes, *built.notes, *(factor.notes if factor else ()), *compile_transform(priors)]
     possible = tried[np.isfinite(values)]
     if len(possible):
@@ -259,11 +257,7 @@ def _python_likelihood(
     inner = getattr(getattr(undecorated(tempered), "__code__", None), "co_names", ())
     size = points_per_call(getattr(module, "VECTORIZED", False))
     if plain is not None and "log_likelihood" not in inner:
-        call = (caller.with_rows if size else caller.call)(
-            f"log_likelihood in {path}", plain, given.choices()
-        )
-        source = UserFunction("log_likelihood", *call, len(names), reject)
-        return _builder(source, names, size)
+        return _builder(f"log_likelihood in {path}", plain, given.choices(), caller, size, reject)
     if size:
         raise InputError(f"{path} sets VECTORIZED, which is for log_likelihood and not for logll_beta.")
     if not (callable(tempered) and accepts(tempered, 4)):
@@ -282,13 +276,29 @@ def _python_likelihood(
         tempering.check(path, built, at, tried, values)
         return built, tried, values
 
-    return likelihood
+    return _without_blobs(likelihood)
 
 
-def _builder(source: UserFunction, names: Sequence[str], size: int) -> Likelihood:
-    if size:
-        return functools.partial(vectorized_build, source, size, names)
-    return functools.partial(checked.build, source, names)
+def _builder(
+    label: str, function: Any, choices: list[Inputs], caller: Caller, size: int, reject: bool
+) -> Likelihood:
+    def build(points: Draws, n_blobs: int) -> tuple[Routine, Matrix, Vector]:
+        names, data = caller.priors.names, choices[0].data
+        call = (
+            caller.with_rows(label, function, choices)
+            if size
+            else caller.call(label, function, choices, [1 + n_blobs])
+        )
+        if len(choices) == 1 and data is not None and not any(each is data for each in call.arguments):
+            caller.notes.append("There is data, but log_likelihood has no argument named data to receive it.")
+        source = UserFunction("log_likelihood", *call, len(names), reject, n_blobs)
+        return vectorized_build(source, size, names, points) if size else checked.build(source, names, points)
+
+    return build
+
+
+def _without_blobs(build: Callable[[Draws], tuple[Routine, Matrix, Vector]]) -> Likelihood:
+    return lambda points, _: build(points)
 
 
 def _non_finite(data: Any) -> str | None:

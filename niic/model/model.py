@@ -53,7 +53,13 @@ class Model:
         """Return the posterior with this process's addresses, for a prior that another may have made."""
         routine = self.log_likelihood
         many = (routine.many.address, routine.size) if isinstance(routine, VectorizedRoutine) else ()
-        return Target(self.likelihood, self.factor, self.data, self.priors.with_transform(prior), *many)
+        prior = self.priors.with_transform(prior)
+        return Target(self.likelihood, self.factor, self.data, prior, *many)._replace(n_blobs=self.n_blobs)
+
+    @property
+    def n_blobs(self) -> int:
+        """How many derived quantities the likelihood itself returns."""
+        return self.log_likelihood.source.n_blobs if self.log_likelihood.source else 0
 
     @property
     def kind(self) -> str:

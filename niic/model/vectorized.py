@@ -60,11 +60,16 @@ def vectorized_build(
     return routine, tried, values
 
 
-def _values(source: UserFunction, thetas: Matrix) -> Vector:
-    values = np.asarray(source.function(thetas.copy(), *source.arguments))
-    if values.shape not in ((len(thetas),), (len(thetas), 1)) or values.dtype.kind not in "fiu":
-        raise NotANumber(f"{values.dtype} values of shape {values.shape} for theta of shape {thetas.shape}")
-    return values.ravel()
+def _values(source: UserFunction, thetas: Matrix) -> Matrix:
+    """Return a row of ln L and any blobs for each point. A tuple holds the columns, and a list the rows."""
+    result, shape = source.function(thetas.copy(), *source.arguments), (len(thetas), 1 + source.n_blobs)
+    values = np.column_stack(result) if source.n_blobs and isinstance(result, tuple) else np.asarray(result)
+    if shape not in (values.shape, (*values.shape, 1)) or values.dtype.kind not in "fiu":
+        found = f"{values.dtype} values of shape {values.shape} for theta of shape {thetas.shape}"
+        raise NotANumber(
+            found, f"{'ln L and each derived value' if source.n_blobs else 'one real number'} for each point"
+        )
+    return values.reshape(shape)
 
 
 def _check(routine: Routine, source: UserFunction, thetas: Matrix) -> None:
@@ -79,7 +84,7 @@ def _check(routine: Routine, source: UserFunction, thetas: Matrix) -> None:
             return
         raise InputError(f"{errors.raised(source.name, error)}\n{ADVICE}") from error
     routine.seconds = (time.perf_counter() - began) / len(thetas)
-    for theta, a, b in zip(thetas, together.tolist(), alone):
+    for theta, a, b in zip(thetas, together[:, 0].tolist(), alone):
         if routine.repeatable and differ(a, b, meaning):
             raise InputError(
                 f"{source.name} gives {b!r} at {errors.show_point(routine.names, theta)} alone, but {a!r} "
@@ -89,19 +94,20 @@ def _check(routine: Routine, source: UserFunction, thetas: Matrix) -> None:
 
 def _many(source: UserFunction, one: Callback, size: int) -> Callback:
     """Return the callback that `state.Target.vectorized` describes."""
-    matrix, vector = ctypes.c_double * (size * source.n_parm), ctypes.c_double * size
+    width = 1 + source.n_blobs
+    matrix, rows = ctypes.c_double * (size * source.n_parm), ctypes.c_double * (size * width)
 
     def callback(points: int, _: int, results: int) -> int:
         thetas = np.ctypeslib.as_array(matrix.from_address(points)).reshape(size, -1)
-        out = np.ctypeslib.as_array(vector.from_address(results))
+        out = np.ctypeslib.as_array(rows.from_address(results)).reshape(size, width)
         try:
             out[:] = _values(source, thetas)
         except Exception:
             out[:] = math.inf
             for k, theta in enumerate(thetas):  # to find the point, or to reject only that one
-                if (value := one(theta)) is None:
+                if (values := one.values(theta)) is None:
                     break
-                out[k] = value
+                out[k] = values[:width]
         except BaseException as error:
             out[:], one.raised[hash(thetas[0].tobytes())] = math.inf, error
         return OK

@@ -9,7 +9,7 @@ import numpy as np
 
 from niic.errors import InputError
 from niic.parallel.base import Model
-from niic.state import CALLBACK, OK, Target, Vector
+from niic.state import CALLBACK, OK, Target, Vector, new_value
 
 DRAWS = 200  # from the prior, among which to seek points where ln L is finite
 SEEK_SECONDS = 1.0
@@ -67,7 +67,7 @@ def clash(difference: str) -> InputError:
 
 
 def _value(address: int, target: Target, theta: Vector) -> float | None:
-    point, value = theta.copy(), np.zeros(1)
+    point, value = theta.copy(), new_value()
     status = CALLBACK(address)(point.ctypes.data, target.data, value.ctypes.data)
     return float(value[0]) if status == OK else None
 

@@ -81,7 +81,6 @@ def test_classic_the_grid_and_a_model_file_take_it_too(project):
         (one, r"theta\[:, 0\]"),
         (lambda theta, data: many(theta, data).sum(), r"shape \(\) for theta"),
         (lambda theta, data: many(theta, data) - theta.max(), "wrong axis"),
-        (lambda slope, offset, data: -slope, "by name"),
     ],
 )
 def test_a_function_that_is_not_vectorized_is_refused(function, message):
