@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from matplotlib.lines import Line2D
 
+from niic.errors import InputError
 from niic.plots import canvas, scales
 from niic.plots.canvas import COLOURS, GREY, RED, SIZE, Axes, Figure, Quantity
 from niic.plots.scales import Scale
@@ -75,7 +76,11 @@ def _scales(runs: list[list[Quantity]], options: dict[str, Any]) -> list[Scale]:
     count, found = len(runs[0]), []
     kinds = np.broadcast_to(options.pop("axes_scale", None), count)
     ranges = options.pop("range", None)
-    for i, (kind, limits) in enumerate(zip(kinds, [None] * count if ranges is None else ranges, strict=True)):
+    if ranges is not None and len(ranges) != count:
+        raise InputError(
+            f"range has {len(ranges)} entries. Give one for each of the {count} quantities drawn."
+        )
+    for i, (kind, limits) in enumerate(zip(kinds, [None] * count if ranges is None else ranges)):
         samples = [quantities[i].values.ravel() for quantities in runs]
         if isinstance(limits, float | int):  # the share of the draws to show
             limits = np.nanquantile(np.concatenate(samples), [0.5 - limits / 2, 0.5 + limits / 2])
@@ -162,6 +167,7 @@ def _letter(
             axes.yaxis.set_label_coords(-left / side, 0.5)
     if options.get("reverse"):
         figure.set_size_inches(2.1 * count + 1.3, 2.1 * count + 1.3)  # as corner would have it
+        figure.subplots_adjust(bottom=0.6 / figure.get_figheight())
     elif isinstance(figure, canvas.Picture):
         left, below = 0.25 + (left if count > 1 else 0.1), 0.25 + below
         width, height = count * side + left + 0.2, count * side + below + 0.55

@@ -12,6 +12,7 @@ from niic.stats.modes import Modes, spans_decades
 
 TAIL = 4  # widths of the central 68% that are shown beyond it, at most; a Cauchy then keeps 96% in view
 LIGHTEST = 0.005  # the weight of a peak that must be in view
+FAR_APART = 30  # a ratio at which the lower peak would have to share the first bin with zero
 MOST_BINS = 300  # more would be finer than the ink
 
 
@@ -51,7 +52,7 @@ def scale(samples: list[Vector], log: bool | None = None) -> Scale:
     bins = int(np.clip(1.1 * distinct ** (1 / 3), 12, 45))
     whole = (pooled == pooled.round()).all() and np.abs(pooled).max() < 1e9
     if log is None:
-        log = not whole and pooled.min() > 0 and any(map(spans_decades, samples))
+        log = not whole and pooled.min() > 0 and (any(map(spans_decades, samples)) or _far_apart(samples))
     peaks = [peak for values in samples for peak in _peaks(np.log10(values) if log else values)]
     low, high = min(peak[0] for peak in peaks), max(peak[1] for peak in peaks)
     if whole and not log:  # each bin holds as many whole numbers as the next
@@ -68,6 +69,12 @@ def scale(samples: list[Vector], log: bool | None = None) -> Scale:
     )
     fine = int(np.clip(3 * (high - low) / narrowest, bins, MOST_BINS))
     return Scale(log, (10**low, 10**high) if log else (low, high), fine)
+
+
+def _far_apart(samples: list[Vector]) -> bool:
+    """Say whether the runs, or the peaks of one, lie at values of quite different sizes."""
+    ends = [peak[1] for values in samples for peak in _peaks(values)]
+    return max(ends) > FAR_APART * min(ends)
 
 
 def _peaks(values: Vector) -> list[tuple[float, float, float, float]]:

@@ -56,6 +56,9 @@ def corner(
     quantities, labels = {}, by_name(labels)
     for title, posterior in runs.items():
         peaks = modes.peaks(posterior, posterior.selection.subset)
+        peaks = (
+            peaks if peaks and posterior.modes.count > 1 else {}
+        )  # the ends of a ring are no rival answers
         quantities[title] = [
             each._replace(label=labels.get(each.name, each.label), peaks=peaks.get(each.name, ()))
             for each in _with_derived(posterior, shown, "weights" in options, first)

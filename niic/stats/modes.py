@@ -143,11 +143,11 @@ class Modes:
 
 
 def spans_decades(values: Vector) -> bool:
-    """Say whether draws are better seen on a logarithmic scale: positive, and more even there."""
+    """Say whether draws are positive, and so many lie a decade from their median that logarithms suit them."""
     if not values.size or not values.min() > 0:
         return False
-    low, median, high = np.quantile(values, [0.025, 0.5, 0.975])
-    return bool(high > 100 * low and (high > 10 * median or np.quantile(values, 0.16) < median / 10))
+    low, median, high = np.quantile(values, [0.16, 0.5, 0.975])
+    return bool(high > 10 * median or low < median / 10)
 
 
 def _origin(x: Matrix, turns: Vector) -> Vector:

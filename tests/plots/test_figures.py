@@ -143,6 +143,12 @@ def test_titles_give_the_median_and_interval_and_axes_hold_the_bulk():
     assert 10 < np.ptp(third.get_xlim()) < 50
 
 
+def test_a_light_peak_far_from_the_rest_is_in_view():
+    z = np.random.default_rng(0).normal(size=4000)
+    (axes,) = made_of(np.exp(0.05 * z) * np.where(np.arange(4000) % 50, 1, 300)).plot_corner().axes
+    assert axes.get_xscale() == "log" and axes.get_xlim()[1] > 300 and "(98%)" in axes.get_title()
+
+
 def test_bins_resolve_a_comb():
     (axes,) = made_up.in_memory(made_up.comb()).plot_corner(["x0"]).axes
     x, heights = histogram(axes)
