@@ -99,8 +99,6 @@ class Caller:
                     f"{name} receives by name the vector theta: its {size} values, and no others."
                 )
             return each
-        if len(named) > 1 and whole.arguments and _is_empty(whole.arguments[0]):
-            return each
         return self._working(name, first, whole, each, sizes, len(named))
 
     def with_rows(self, name: str, function: Any, choices: list[Inputs]) -> Call:
@@ -123,6 +121,8 @@ class Caller:
         by_names = self._values(each, sizes)
         if by_names is None and named == 1:
             return whole
+        if by_names is not None and named > 1 and whole.arguments and _is_empty(whole.arguments[0]):
+            return each  # its second argument cannot be meant for a table that is empty
         by_theta = self._values(whole, sizes)
         if by_theta is None:
             return each

@@ -31,6 +31,7 @@ class Callable:
         (lambda b: math.log(b), None, {}, math.log(2.25)),
         (lambda data, b, a: a - b + data[2], X, {}, 0.25),
         (lambda a, c=7.0, b=0.0, *, data: a - b + c + data[1], X, {}, 6.25),
+        (lambda a, b: np.sum(a) - np.sum(b), X[:0], {}, -1.75),
         (Callable(), None, {}, -1.75),
         (lambda theta, x, c: theta[0] * x[2] + c, None, {"args": [X, 4]}, 5.0),
         (lambda theta, a, b: theta[0] * a[2] + b, None, {"args": (X, 4)}, 5.0),
@@ -44,6 +45,7 @@ class Callable:
         # Functions of theta keep their meaning, although their arguments have the names of parameters.
         (lambda a: a[0] - a[1], None, {}, -1.75),
         (lambda a: np.sum(a), None, {}, 2.75),
+        (lambda a, b: a[1], X[:0], {}, 2.25),
         (lambda a, b: a[1] * b[2], X, {}, 4.5),
         (lambda theta, b: theta[1] * b[2], X, {}, 4.5),
     ],
