@@ -73,8 +73,8 @@ def scale(samples: list[Vector], log: bool | None = None) -> Scale:
 
 def _far_apart(samples: list[Vector]) -> bool:
     """Say whether the runs, or the peaks of one, lie at values of quite different sizes."""
-    ends = [peak[1] for values in samples for peak in _peaks(values)]
-    return max(ends) > FAR_APART * min(ends)
+    ends = [peak[1] for values in samples for peak in _peaks(np.log(values))]
+    return max(ends) - min(ends) > math.log(FAR_APART)
 
 
 def _peaks(values: Vector) -> list[tuple[float, float, float, float]]:

@@ -143,7 +143,7 @@ class Modes:
 
 
 def spans_decades(values: Vector) -> bool:
-    """Say whether draws are positive, and so many lie a decade from their median that logarithms suit them."""
+    """Say whether draws are positive, and many lie a decade from their median, so that logarithms suit."""
     if not values.size or not values.min() > 0:
         return False
     low, median, high = np.quantile(values, [0.16, 0.5, 0.975])
