@@ -7,7 +7,7 @@ from niic.errors import InputError, MachineError, ModelError, NiicError
 from niic.version import __version__
 
 if TYPE_CHECKING:
-    from niic.api import grid, load, run, sample
+    from niic.api import grid, load, read_data, run, sample
     from niic.parallel.launcher import rank
     from niic.priors.distributions import Integer, LogUniform, Normal, Ordered, Uniform, Vector
     from niic.results.compare import compare
@@ -32,13 +32,14 @@ __all__ = [
     "load",
     "plot_corner",
     "rank",
+    "read_data",
     "run",
     "sample",
 ]
 
 # Each name is imported when first used, so that `niic --help` does not wait for NumPy.
 _HOMES = {
-    **dict.fromkeys(["grid", "load", "run", "sample"], "api"),
+    **dict.fromkeys(["grid", "load", "read_data", "run", "sample"], "api"),
     **dict.fromkeys(
         ["Integer", "LogUniform", "Normal", "Ordered", "Uniform", "Vector"], "priors.distributions"
     ),

@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from niic import watchdog
-from niic.inputs import peers
+from niic.inputs import data as data_files
+from niic.inputs import ini, peers
 from niic.priors.unit_cube import either
 from niic.results.progress import Display
 from niic.results.result import Result
 from niic.runs import job, launch, nan_border
+from niic.state import Matrix
 
 if TYPE_CHECKING:
     from niic.results.grid import GridResult
@@ -94,6 +96,11 @@ def run(
 def load(path: str | os.PathLike[str], burn: int | None = None) -> Result:
     """Open a results folder, niic's or Nii-C's. `burn` leaves out so many of each chain's first draws."""
     return Result.from_folder(Path(path), burn)
+
+
+def read_data(path: str | os.PathLike[str] = "input.ini") -> Matrix:
+    """Return the table as the model of this input file receives it: columns chosen and labels coded."""
+    return data_files.read(ini.read(path).settings).values
 
 
 def grid(

@@ -7,11 +7,10 @@ import numpy as np
 from user_logll import prepare, signal
 
 import niic
-from niic.inputs import data, ini
 
 here = Path(__file__).parent
 result = niic.load(here / "results")
-table = data.read(ini.read(here / "input.ini").settings).values
+table = niic.read_data(here / "input.ini")
 times, velocities, variances, instrument, n_instruments = prepare(table)
 best = result.samples[np.argmax(result.log_posterior)]
 orbits, offsets = best[: -2 * n_instruments], best[-2 * n_instruments :: 2]
