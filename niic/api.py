@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -55,7 +56,7 @@ def sample(
     A model that does not compile gets one core unless given a number of `processes`, or a `pool` with `map`.
     `keys` are those of input.ini in lower case, and `seed`.
     The algorithm is `auto` unless told otherwise. Draws stay in memory unless there is a `results_dir`.
-    Ctrl-C stops the run and returns the draws so far.
+    Ctrl-C stops the run. A notebook gets the draws so far, and a script a KeyboardInterrupt with a `result`.
     """
     peers.refuse_keywords(keys)
     given = either(priors, prior_transform, names)
@@ -100,7 +101,7 @@ def load(path: str | os.PathLike[str], burn: int | None = None) -> Result:
 
 def read_data(path: str | os.PathLike[str] = "input.ini") -> Matrix:
     """Return the table as the model of this input file receives it: columns chosen and labels coded."""
-    return data_files.read(ini.read(path).settings).values
+    return data_files.read(ini.read(Path(path)).settings).values
 
 
 def grid(
@@ -142,7 +143,11 @@ def _perform(make_job: Callable[[], job.Job], options: launch.Options) -> Result
         # Draws that were kept in memory would otherwise be lost with the exception.
         vars(done.error)["result"] = done.result if done.chains else None
         raise launch.shared(done.error)
-    if done.record["stopped_by"] == "SIGTERM":
-        # The process was told to end. A script that went on to its next fit would be killed outright.
-        raise SystemExit(128 + signal.SIGTERM)
+    # A script that went on to its next fit would ignore Ctrl-C, or be killed outright after SIGTERM.
+    received = done.record["stopped_by"]
+    interactive = hasattr(sys, "ps1") or "ipykernel" in sys.modules
+    if received == "SIGTERM" or (received == "SIGINT" and not interactive):
+        stop = SystemExit(128 + signal.SIGTERM) if received == "SIGTERM" else KeyboardInterrupt()
+        vars(stop)["result"] = done.result
+        raise launch.shared(stop)
     return done.result

@@ -51,12 +51,20 @@ def test_run_takes_keys_as_python_values(project):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, None], ids=["signal", "exception"])
-def test_ctrl_c_keeps_the_draws(number):
+def test_ctrl_c_stops_a_script_and_keeps_the_draws(number):
     keys = {**CLASSIC, "n_iter": 10**7, "n_stoptune": 0, "i_save_begin": 0, "seed": 1, "n_iter_a_stack": 500}
-    result = niic.sample(signalling(number, 9000), BOX, **keys).discard(0)
+    with pytest.raises(KeyboardInterrupt) as stop:
+        niic.sample(signalling(number, 9000), BOX, **keys)
+    result = stop.value.result.discard(0)
     assert result.status == "stopped" and not result.converged and 2000 < len(result.samples) < 10**6
     whole = niic.sample(signalling(number, -1), BOX, **{**keys, "n_iter": len(result.samples)})
     np.testing.assert_array_equal(result.samples, whole.discard(0).samples)
+
+
+def test_ctrl_c_gives_a_notebook_its_result(monkeypatch):
+    monkeypatch.setattr(sys, "ps1", "In : ", raising=False)  # as IPython sets it
+    result = niic.sample(signalling(signal.SIGINT, 9000), BOX, **CLASSIC | {"n_iter": 10**7})
+    assert result.status == "stopped"
 
 
 def test_a_late_failure_hands_over_the_draws_so_far():
