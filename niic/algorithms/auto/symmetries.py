@@ -1,101 +1,112 @@
-"""Symmetries that the user has not declared.
+"""Symmetries that the user did not declare, found by the values of ln L alone.
 
-Where no state crosses the ladder, all ladders may settle on the same one of several mirror modes, such as one
-labelling of two planets, and ln Z would be short by the logarithm of their number. So before the search
-ends, the usual symmetries are tried on the chains' last states.
+Images of a peak are only suggestions of where to look, so a symmetry that is inexact or false does no harm.
 """
 
 import itertools
-import re
-from collections import defaultdict
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from niic.algorithms.auto.rounds import Record
-from niic.algorithms.auto.scouts import NEW_MODE, surprise
-from niic.kernel.evaluate import first_chains
+from niic.algorithms.auto.space import Space
+from niic.kernel.evaluate import thetas
 from niic.priors.prior_set import Priors
-from niic.state import ARCHIVE_STATE, MARK, POINT, Failure, Indices, Matrix, Prior, Target, Tuning, Vector
-
-MOST = 500
-
-Column = tuple[int, ...]  # the coordinates that play one part in each of several blocks
+from niic.state import Indices, Matrix, Vector
 
 
-class Mirror(NamedTuple):
+class Maps(NamedTuple):
+    """Each row takes theta to sign * theta[source] + shift."""
+
     source: Indices
-    sign: Vector
-    shift: Vector
-
-    def of(self, states: Matrix, periodic: Indices) -> Matrix:
-        images = states[:, POINT:][:, self.source] * self.sign + self.shift
-        return np.hstack([states[:, :POINT], np.where(periodic, images % 1.0, images)])
+    sign: Matrix
+    shift: Matrix
 
 
-def unseen(record: Record, pooled: Tuning, priors: Priors, target: Target) -> tuple[list[Matrix], int]:
-    """Return each ladder's draws as seen in a symmetry that leads to a new mode, and the calls spent."""
-    prior, draws, calls = target.prior, record.settled().cold[..., ARCHIVE_STATE:], 0
-    # The last draws are a fair sample of the known modes. The best might lie in a tail of the mixture.
-    tried, mirrors, cold = draws[:, -1], candidates(priors, prior), pooled.betas.size - 1
-    images = np.array([mirror.of(tried, prior.periodic) for mirror in mirrors])
-    surprises = surprise(pooled, cold, np.concatenate(images), prior).reshape(images.shape[:2])
-    for mirror, image, excess in zip(mirrors, images, surprises - surprise(pooled, cold, tried, prior)):
-        if excess.max() > 2 * NEW_MODE:
-            calls += 1
-            if holds(target, image[excess.argmax()]):
-                return [mirror.of(states, prior.periodic) for states in draws], calls
-    return [], calls
+def candidates(priors: Priors, theta: Vector, most: int) -> Maps:
+    """Return up to so many exchanges, reflections and half turns, the likeliest first."""
+    n, rows = theta.size, []
+    for family in (_reflections(priors), _exchanges(priors, theta)):
+        rows += itertools.islice(family, most // 2)
+    source, sign, shift = (
+        np.tile(np.arange(n), (len(rows), 1)),
+        np.ones((len(rows), n)),
+        np.zeros((len(rows), n)),
+    )
+    for k, changes in enumerate(rows):
+        for i, change in changes.items():
+            source[k, i], sign[k, i], shift[k, i] = change
+    return Maps(source, sign, shift)
 
 
-def holds(target: Target, image: Vector) -> bool:
-    """Spend one call to see whether the image of a state has that state's likelihood and prior."""
-    found = first_chains(target, 1, 0, image[POINT:])
-    return not isinstance(found, Failure) and np.allclose(found[0].states[0, :MARK], image[:MARK], 1e-9, 0.01)
+Changes = dict[int, tuple[int, float, float]]
 
 
-def candidates(priors: Priors, prior: Prior) -> list[Mirror]:
-    """Return exchanges of blocks whose priors are alike, then reflections, with and without a half turn."""
-    same, ones, zeros = np.arange(prior.lower.size), np.ones(prior.lower.size), np.zeros(prior.lower.size)
-    sources = dict.fromkeys(itertools.islice(_exchanges(priors), MOST))
-    found = [Mirror(np.array(source), ones, zeros) for source in sources]
-    bounded = np.isfinite(prior.lower) & np.isfinite(prior.upper)
-    ends = np.add(prior.lower, prior.upper, out=zeros.copy(), where=bounded)
-    for turned, i in itertools.islice(itertools.product([-1, *np.flatnonzero(prior.periodic)], same), MOST):
-        found.append(
-            Mirror(same, np.where(same == i, -1.0, 1.0), ends * (same == i) + 0.5 * (same == turned))
+def _reflections(priors: Priors) -> Iterator[Changes]:
+    free, (lower, upper) = np.flatnonzero(priors.free).tolist(), priors.bounds.T
+    negated = {i: (i, -1.0, 0.0) for i in free if lower[i] < 0 < upper[i] or priors.periods[i]}
+    mirrored = {
+        i: (i, -1.0, lower[i] + upper[i])
+        for i in free
+        if math.isfinite(upper[i] - lower[i]) and lower[i] != -upper[i]
+    }
+    # An angle may not have been declared periodic, so half a turn is tried on any range of a usual size.
+    angles = [
+        i
+        for i in free
+        if priors.periods[i] or np.isclose(upper[i] - lower[i], [2 * math.pi, 360], 1e-3).any()
+    ]
+    turned = {i: (i, 1.0, (upper[i] - lower[i]) / 2) for i in angles}
+    yield negated
+    yield from ({i: change} for kind in (turned, negated, mirrored) for i, change in kind.items())
+    for one, other in ((turned, turned), (negated, turned), (negated, negated)):
+        yield from (
+            {i: one[i], j: other[j]} for i in one for j in other if i < j or (i > j and one is not other)
         )
-    return found
 
 
-def _exchanges(priors: Priors) -> Iterator[tuple[int, ...]]:
-    """Yield each way of exchanging two blocks made of a run of columns, as the source of each coordinate."""
-    free = [prior for prior in priors.describe() if not prior["fixed"]]
-    for columns in _layouts(
-        [prior["name"] for prior in free], [repr({**prior, "name": ""}) for prior in free]
-    ):
-        for length in range(len(columns), 0, -1):
-            for first, other in itertools.product(
-                range(len(columns) - length + 1), range(1, len(columns[0]))
+def _exchanges(priors: Priors, theta: Vector) -> Iterator[Changes]:
+    free, (lower, upper) = np.flatnonzero(priors.free), priors.bounds.T
+    fits = (lower[:, None] <= theta) & (theta <= upper[:, None])
+    with np.errstate(invalid="ignore"):
+        ranges = np.abs(np.log(priors.ranges[:, None] / priors.ranges))
+    possible, seen = fits & fits.T, set()
+    alike = possible & (ranges < math.log(1.5))
+
+    def layouts() -> Iterator[tuple[Indices, Indices]]:
+        for length in range(1, free.size // 2 + 1):
+            for stride in range(1, (free.size - 1) // max(length - 1, 1) + 1 if length > 1 else 2):
+                for gap in range(1, stride) if stride > 1 else range(length, free.size):
+                    for first in range(free.size - gap - stride * (length - 1)):
+                        one = first + stride * np.arange(length)
+                        yield free[one], free[one + gap]
+
+    def matchings() -> Iterator[tuple[Indices, Indices]]:
+        """Pair like priors in order across a cut, which suits blocks with a shared parameter among them."""
+        for cut in range(1, free.size):
+            pairs: dict[int, int] = {}
+            for j in free[cut:]:
+                if partners := [i for i in free[:cut] if alike[i, j] and i not in pairs]:
+                    pairs[partners[0]] = j
+            yield np.array(list(pairs), int), np.array(list(pairs.values()), int)
+
+    for allowed, pairs in ((alike, matchings()), (alike, layouts()), (possible, layouts())):
+        for one, other in itertools.islice(pairs, 20_000):
+            if (
+                one.size
+                and allowed[one, other].all()
+                and (key := (one.tobytes(), other.tobytes())) not in seen
             ):
-                source = list(range(len(free)))
-                for column in columns[first : first + length]:
-                    source[column[other - 1]], source[column[other]] = column[other], column[other - 1]
-                yield tuple(source)
+                seen.add(key)
+                yield {i: (j, 1.0, 0.0) for i, j in zip([*one, *other], [*other, *one])}
 
 
-def _layouts(names: list[str], shapes: list[str]) -> Iterator[list[Column]]:
-    """Yield guesses at the columns: by name, as in P1 and P2 or K_b and K_c, and then by order alone."""
-    by_stem, by_shape = defaultdict(list), defaultdict(list)
-    for i, (name, shape) in enumerate(zip(names, shapes)):
-        by_stem[re.sub(r"\d+|(?<=_)[a-z]$", "", name), shape].append(i)
-        by_shape[shape].append(i)
-    for count in range(2, 9):
-        alike = [members for members in by_shape.values() if len(members) % count == 0]
-        guesses = [
-            [tuple(members) for members in by_stem.values() if len(members) == count],
-            [tuple(m[k :: len(m) // count]) for m in alike for k in range(len(m) // count)],
-            [tuple(m[k : k + count]) for m in alike for k in range(0, len(m), count)],
-        ]
-        yield from (sorted(columns) for columns in guesses if columns)
+def images(space: Space, priors: Priors, maps: Maps, points: Matrix) -> Matrix:
+    """Return the image of each point under the map in its row. One outside the prior starts with NaN."""
+    theta = thetas(space.prior, space.standard(points)[0])
+    theta = maps.sign * np.take_along_axis(theta, maps.source, axis=1) + maps.shift
+    lower, upper = priors.bounds.T
+    with np.errstate(invalid="ignore"):
+        theta = np.where((maps.sign > 0) & (maps.shift > 0) & (theta > upper), theta - (upper - lower), theta)
+    return space.stretch(priors.coordinates(theta), space.columns)

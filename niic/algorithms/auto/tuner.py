@@ -1,335 +1,268 @@
-"""The self-tuning algorithm. docs/method.md explains it.
+"""`auto` as the loop of a run sees it: points to evaluate, and a state that can be saved at any time."""
 
-It searches, with ladders that keep their finds to themselves until they agree; refines the mixture, with
-the finds shared; and samples, with everything frozen. Sampling that fails becomes one more round of tuning.
-No choice but the last, to stop, looks at Target_ESS, so a longer run begins as a shorter one did.
-"""
-
+import dataclasses
 import math
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from niic.algorithms import tuner_state
-from niic.algorithms.auto import rounds, scouts, symmetries
-from niic.algorithms.auto.ladder import FIRST_LEVELS, first_ladder
-from niic.algorithms.auto.rounds import LADDERS, Lesson, Record, Space
-from niic.algorithms.auto.search import Search, survey
-from niic.algorithms.auto.stopping import Mixing, Verdict, judge, mixing
+from niic.algorithms.auto import constants, method, report, stored, verdict
+from niic.algorithms.auto.replay import Journal, Step
+from niic.algorithms.auto.sampling import Estimate
+from niic.algorithms.auto.space import Space
+from niic.algorithms.auto.state import State, Task, first_state
 from niic.algorithms.base import Progress, Tuner
-from niic.algorithms.totals import Totals, after, ladder_report, swap_rates
+from niic.algorithms.tuner_state import Arrays
 from niic.inputs.settings import Settings
-from niic.kernel.evaluate import first_chains
-from niic.kernel.loop import alone, run_leg
+from niic.kernel.evaluate import START_SECONDS, START_TRIES, thetas, values_at
+from niic.parallel import blas_threads
 from niic.priors.prior_set import Priors
-from niic.state import (
-    ARCHIVE_RUNG,
-    ARCHIVE_STATE,
-    LOG_LIKELIHOOD,
-    STEPS,
-    Failure,
-    Leg,
-    Matrix,
-    Plan,
-    Stack,
-    Target,
-    new_stack,
-)
-from niic.stats.evidence import UNKNOWN, Estimate
+from niic.state import LOG_LIKELIHOOD, NEVER_FINITE, Failure, Matrix, Points, Target, Values, Vector
 
-SEARCHING, REFINING, SAMPLING = "searching", "refining", "sampling"
-COLD_SHARE = {SEARCHING: 0.2, REFINING: 0.7, SAMPLING: 0.8}  # of the steps, at beta = 1
-USUAL_ESS = 2000  # the goal by which tuning is judged, whatever the user's
-ARCHIVED_DRAWS = 12_000  # of each ladder
-FACTOR_STEPS = 20_000_000
+FACTOR_ESS = 2000  # the factor's own draws are thrown away, and this many give its mean to about 1%
 
 
 @dataclass
-class State:
-    stack: Stack
-    archive: Matrix
-    trail: Matrix  # the scouts' archive
-    ledger: Totals
-    factor: Estimate  # ln of the mean of exp(log_prior_factor) under the priors
-    scouts: Stack | None = None  # sent out once the stack is complete
-    phase: str = SEARCHING
-    number: int = 0  # of the round
-    epoch: int = 0
-    steps: int = 0  # on all rungs, in the rounds that are closed
-    search: Search = Search()  # noqa: RUF009
-    refinements: int = 0
-    checks: int = 0
-    autocorrelation: float = 1.0  # its time in saved draws, as it was before the archive left any out
-    patience: int = 0  # the step at which sampling that has not passed is given up
+class Stored:
+    """All that a checkpoint holds."""
+
+    main: State
+    factor: State | None  # a run with log_prior_factor as its likelihood, whose evidence normalises the prior
+    journal: Journal  # of the step in hand
+    step_calls: int  # that it has made
+    best: Vector  # the highest ln L seen, and then its point in the standard coordinates
+    nan_calls: int
+    nan_at: Vector
 
 
 class Auto(Tuner):
     def __init__(
-        self, settings: Settings, priors: Priors, target: Target, blocks: Sequence[Sequence[int]], seed: int
+        self,
+        settings: Settings,
+        priors: Priors,
+        target: Target,
+        blocks: Sequence[Sequence[int]],
+        seed: int,
+        start: Matrix | None = None,
     ) -> None:
-        self.settings, self.priors, self.target = settings, priors, target
-        self.blocks, self.seed = blocks, seed
-        self.space = Space.of(target.prior, _coordinate_blocks(priors, blocks))
-        self.history = {"ladder": [], "swaps": []}
-        self.fresh: list[Matrix] = []  # of the archive
-        self.record: Record | None = None  # the archive sorted out, until it changes
-        self.verdict: Verdict | None = None
-        self.judged: Record | None = None
+        self.target, self.seed, self._start = target, seed, start
+        self.task = Task(Space(target.prior), priors, blocks, settings.search, settings.target_ess)
+        self.history: dict[str, list[np.ndarray]] = {"rounds": []}
+        self._factor_task = self.task._replace(search="normal", target_ess=FACTOR_ESS)
+        self._step: Step | None = None
+        self._phase, self._on_factor = method.FIRST_CLIMBS, False
+        self._left = (-1, 0)  # a step, and the calls likely to be left before it
 
     @property
-    def stack(self) -> Stack:
-        return self.state.scouts or self.state.stack
-
-    @property
-    def epoch(self) -> int:
-        return self.state.epoch
+    def points(self) -> Points:
+        assert self._step
+        return Points(self._step.points, self._on_factor)
 
     @property
     def calls(self) -> int:
-        return self._totals().calls
+        return self.stored.main.calls + self.stored.step_calls * (not self._on_factor)
+
+    @property
+    def factor_calls(self) -> int:
+        return (
+            self.stored.factor.calls + self.stored.step_calls * self._on_factor if self.stored.factor else 0
+        )
+
+    @property
+    def edition(self) -> int:
+        return self.stored.main.draws.edition if self.stored.main.draws else 0
 
     def start(self) -> Failure | None:
-        found = first_chains(self.target, LADDERS * FIRST_LEVELS, self.seed)
-        if isinstance(found, Failure):
-            return found
-        factor = self._normalise_factor() if self.target.factor else Estimate(0.0, 0.0)
-        if isinstance(factor, Failure):
-            return factor
-        chains, tally, nan_at = found
-        tuning = rounds.first_tuning(
-            first_ladder(chains.states[:, LOG_LIKELIHOOD]), chains.states, self.space
-        )
-        n_free = self.space.widths.size
-        plan = rounds.lay_out(FIRST_LEVELS, n_free, 1000 + 300 * n_free, COLD_SHARE[SEARCHING])
-        archive = np.zeros((0, ARCHIVE_STATE + chains.states.shape[1]))
-        self.state = State(
-            new_stack(chains, tuning, plan),
-            archive,
-            archive,
-            Totals.at_start(chains.states, tally, nan_at),
-            factor,
-        )
-        self.history["ladder"].append(tuning.betas[:FIRST_LEVELS])
+        """Find one point where the posterior is not zero, among the user's or else in the prior."""
+        space, rng = self.task.space, np.random.default_rng([self.seed, 0])
+        start = self._start_points(rng)
+        calls, tries, deadline, given = 0, 0, time.monotonic() + START_SECONDS, start
+        while True:
+            size = min(tries // 4 + 1, 1000)
+            points, given = (given[:size], given[size:]) if len(given) else (space.draw(size, rng), given)
+            standard = space.standard(points)[0]
+            rows, spent, failure = values_at(self.target, Points(standard))
+            calls, tries = calls + spent, tries + len(points)
+            if failure:
+                return failure
+            if (possible := np.flatnonzero(rows[:, LOG_LIKELIHOOD] > -math.inf)).size:
+                break
+            if tries >= START_TRIES or (tries >= 100 and time.monotonic() > deadline):
+                return Failure(NEVER_FINITE, 0, thetas(self.target.prior, standard)[-1])
+        main = first_state(self.task, start, points[possible[:1]])
+        factor = first_state(self.task, start[:0], main.possible) if self.target.factor else None
+        main.calls = calls
+        best = np.append(rows[possible[0], LOG_LIKELIHOOD], standard[possible[0]])
+        self.stored = Stored(main, factor, Journal(np.zeros(0, np.int64), rows[:0]), 0, best, 0, 0 * best[1:])
         return None
 
     def proceed(self) -> bool:
-        state = self.state
-        if self.stack.chains.clock[0] < self.stack.plan.end:
-            return True
-        if state.scouts:
-            self._next_round(state.scouts)
-            return True
-        if state.phase == SAMPLING:
-            verdict = self._judge()
-            if not verdict.reasons(self.settings.target_ess):
+        while not (self._step and len(self._step.points)):
+            if self._step:
+                self._close_step()
+            if not self._open_step():
                 return False
-            if state.stack.plan.end < state.patience or not verdict.reasons(USUAL_ESS):
-                self._sample_on(verdict)
-                return True
-        searching = state.phase == SEARCHING
-        state.scouts = scouts.send_out(
-            state.stack, self._record(), self.target.prior, searching, self.seed, state.number
-        )
         return True
 
-    def absorb(self, leg: Leg) -> None:
-        state = self.state
-        if state.scouts:
-            state.scouts, state.trail = after(state.scouts, leg), np.concatenate([state.trail, leg.archive])
-        else:
-            state.stack, self.record = after(state.stack, leg), None
-            self.fresh.append(leg.archive)
+    def absorb(self, values: Values) -> None:
+        assert self._step
+        kept, log_likelihoods = self.stored, values.rows[:, LOG_LIKELIHOOD]
+        kept.step_calls += values.calls
+        if not self._on_factor:
+            if math.isnan(log_likelihoods.max()):
+                nans = np.isnan(log_likelihoods)
+                kept.nan_at = kept.nan_at if kept.nan_calls else self._step.points[nans.argmax()].copy()
+                kept.nan_calls, log_likelihoods = (
+                    kept.nan_calls + int(nans.sum()),
+                    np.fmax(log_likelihoods, -math.inf),
+                )
+            if log_likelihoods[top := log_likelihoods.argmax()] > kept.best[0]:
+                kept.best = np.append(log_likelihoods[top], self._step.points[top])
+        # The factor has no blobs, but its rows share the journal with those that do.
+        padding = ((0, 0), (0, kept.journal.rows.shape[1] - values.rows.shape[1]))
+        self._step.absorb(np.pad(values.rows, padding) if padding[1][1] else values.rows)
+
+    def draws(self) -> dict[int, Matrix]:
+        draws = self.stored.main.draws
+        return (
+            report.chain_rows(self.task, draws, np.random.default_rng([self.seed, draws.edition, 1]))
+            if draws
+            else {}
+        )
+
+    def known_values(self) -> tuple[Matrix, Vector]:
+        points, values = self.stored.best[None, 1:], self.stored.best[:1]
+        if draws := self.stored.main.draws:
+            walker = draws.walk.walkers.sample
+            points = np.vstack([self.task.space.standard(walker.points[:1])[0], points])
+            values = np.append(walker.values[0, LOG_LIKELIHOOD], values)
+        return thetas(self.target.prior, points), values
 
     def progress(self) -> Progress:
-        state = self.state
-        detail = f"{self.calls:,} calls, best ln L {self._totals().best[LOG_LIKELIHOOD]:.2f}"
-        if state.phase == SEARCHING:
-            detail += f", {state.search.found.agreeing} of {LADDERS} ladders agree"
-            detail += f", {state.search.found.seen_once:.0%} seen by only one"
-        if state.phase != SAMPLING or not self.verdict:
-            return Progress(state.phase, None, detail)
-        (ess, rhat), goal = self.verdict.mixing, self.settings.target_ess
-        detail += f", ESS {ess:.0f} of {goal}, R-hat {rhat:.3f}, ln Z error {self.verdict.evidence.error:.3f}"
-        return Progress(state.phase, min(ess / goal, 0.99), detail)
+        main = self.stored.main
+        with blas_threads.one_thread(), np.errstate(all="ignore"):
+            if self._left[0] != main.step:
+                self._left = main.step, report.calls_left(self.task, main)
+        left = max(main.calls + self._left[1] - self.calls, self.calls // 50, 1)
+        rounded = round(left, 2 - len(str(left)))
+        detail = f"{self.calls:,} calls, about {rounded:,} to go, best ln L {self.stored.best[0]:.2f}"
+        if main.draws:
+            detail += f", ESS {main.draws.checks.ess:.0f} of {self.task.target_ess}"
+        return Progress(
+            "normalising" if self._on_factor else self._phase.name, self.calls / (self.calls + left), detail
+        )
 
     def report(self) -> dict[str, Any]:
-        state, levels = self.state, self.state.stack.plan.ladder
-        report = {
-            "betas": [1.0] * LADDERS,
-            **ladder_report(state.stack.tuning.betas[:levels], rounds.level_tally(state.stack)),
-            "tuning_end": 0,
-            **self._totals().report(self.target.prior),
-            "log_evidence": None,
-            "modes": [],
-            "notes": [],
-        }
-        if state.phase == SEARCHING:
-            reasons = ["The run stopped while it was still searching for modes, so it saved no draws."]
-        elif state.phase == REFINING:
-            reasons = ["The run stopped while it was still tuning, so it saved no draws."]
-        elif not state.checks and self.state.stack.chains.clock[0] < self.state.stack.plan.end:
-            reasons = ["The run stopped before it had drawn enough to check itself."]
-        else:
-            verdict = self._judge()
-            reasons = verdict.reasons(self.settings.target_ess)
-            report |= {"modes": verdict.modes, "notes": _notes(verdict, state.factor)}
-            value, error = self._evidence(verdict)
-            if math.isfinite(value + error):
-                report["log_evidence"] = {"value": value, "error": error}
+        kept, task, main = self.stored, self.task, self.stored.main
+        best, nan_point = thetas(self.target.prior, np.array([kept.best[1:], kept.nan_at])).tolist()
+        with blas_threads.one_thread(), np.errstate(all="ignore"):
+            failed = verdict.failures(task, main, main.draws) if main.draws else {}
+            reasons, evidence, search = (
+                report.search_reasons(task, main),
+                self._evidence(),
+                report.search(task, main),
+            )
+            provisional = bool(main.draws and (reasons or not verdict.settled(failed)))
+            reasons += failed.values()
+            if not reasons and method.next_phase(task, main):
+                reasons, provisional = ["The search for modes is not complete."], True
+            if kept.factor and method.next_phase(self._factor_task, kept.factor):
+                reasons.append("log_prior_factor has not been normalised yet, and ln Z depends on that.")
         if reasons:
             reasons[-1] += " Resume the run, with a larger budget if it has reached one."
-        return report | {"reasons": reasons}
+        return {
+            "betas": [1.0] * constants.CHAINS,
+            **dict.fromkeys(["ladder", "acceptance", "swap_rates", "round_trips"]),
+            "tuning_end": 0,
+            "likelihood_calls": self.calls,
+            "nan_calls": kept.nan_calls,
+            "nan_point": nan_point if kept.nan_calls else None,
+            "nan_border": report.nan_border(task, main),
+            "best": {"log_likelihood": float(kept.best[0]), "point": best},
+            "log_evidence": evidence and evidence._asdict(),
+            "provisional": provisional,
+            "search": search,
+            "reasons": reasons,
+            "notes": [],
+        }
 
-    def save(self) -> dict[str, np.ndarray]:
-        self.state.archive = self._archive_by_rung()
-        return tuner_state.flatten(self.state)
+    def save(self) -> Arrays:
+        kept = dataclasses.replace(self.stored, journal=self._step.journal()) if self._step else self.stored
+        return tuner_state.versioned(tuner_state.flatten(kept), stored.VERSION)
 
-    def restore(self, saved: dict[str, np.ndarray]) -> None:
-        self.state = tuner_state.rebuild(State, saved)
-
-    def _archive(self) -> Matrix:
-        if self.fresh:
-            self.state.archive, self.fresh = np.concatenate([self.state.archive, *self.fresh]), []
-        return self.state.archive
-
-    def _archive_by_rung(self) -> Matrix:
-        archive = self._archive()
-        return archive[archive[:, ARCHIVE_RUNG].argsort(kind="stable")]
-
-    def _totals(self) -> Totals:
-        ledger = self.state.ledger.plus(self.state.stack)
-        return ledger.plus(self.state.scouts) if self.state.scouts else ledger
-
-    def _record(self) -> Record:
-        if self.record is None:
-            self.record = Record.of(self._archive(), self.state.stack.plan.ladder)
-        return self.record
-
-    def _judge(self) -> Verdict:
-        record, prior = self._record(), self.target.prior
-        if self.verdict is None or record is not self.judged:
-            mixed = mixing(record, prior, self.priors, self.blocks)
-            plan = self.state.stack.plan
-            mixed = mixed.of_all(record, int(plan.archive_every[-1]) // plan.thin, self.state.autocorrelation)
-            self.verdict, self.judged = judge(self.state.stack, record, mixed, prior), record
-        return self.verdict
-
-    def _evidence(self, verdict: Verdict) -> Estimate:
-        state = self.state
-        doubts = verdict.doubts(rounds.jumps_taken(state.stack))
-        error = math.hypot(*doubts, state.search.found.seen_once, state.factor.error)
-        return Estimate(verdict.evidence.value - state.factor.value, error)
-
-    def _next_round(self, back: Stack) -> None:
-        state, prior = self.state, self.target.prior
-        stack, record, ledger = state.stack, self._record(), self._totals()
-        trails = scouts.trails(stack, record, state.trail, prior)
-        lesson = rounds.study(stack, record, trails, self.space)
-        steps = int(stack.tally[:, STEPS].sum())
-        state.steps += steps
-        centre = None
-        if state.phase == SEARCHING:
-            state.search = state.search.after(stack, survey(stack, record, lesson), ledger, state.steps)
-            size = state.search.next_size(stack, state.steps)
-            if not size:
-                pooled = rounds.apply(lesson, self.space, state.search.found.log_evidence)
-                images, calls = symmetries.unseen(record, pooled, self.priors, self.target)
-                ledger, size = replace(ledger, calls=ledger.calls + calls), 0.08 * state.steps
-                if images:
-                    trails = [np.vstack(both) for both in zip(trails, images)]
-                    lesson = rounds.study(stack, record, trails, self.space)
-                else:
-                    state.phase, centre = REFINING, state.search.found.log_evidence
-            plan = self._lay_out(lesson, size)
-        else:
-            centre, plan = self._refine_or_sample(record, lesson, steps)
-        self.history["swaps"].append(np.append(self.calls, swap_rates(rounds.level_tally(stack))))
-        self.history["ladder"].append(lesson.betas)
-        state.number, state.ledger, state.scouts = state.number + 1, ledger, None
-        state.archive = state.trail = np.zeros_like(state.archive[:0])
-        chains = rounds.carry_on(stack, lesson.nearest, self.seed, state.number)
-        state.stack = scouts.take_in(
-            new_stack(chains, rounds.apply(lesson, self.space, centre), plan), back, prior
+    def restore(self, saved: Arrays) -> None:
+        arrays = stored.migrated(saved)
+        tuner_state.check_shapes(
+            arrays, {"best": (1 + self.task.space.size,), "main.possible": (1, self.task.space.size)}
         )
-        self.record = self.verdict = None
+        self.stored = tuner_state.rebuild(Stored, arrays)
+        with blas_threads.one_thread(), np.errstate(all="ignore"):
+            self._choose()
 
-    def _lay_out(self, lesson: Lesson, steps: float) -> Plan:
-        return rounds.lay_out(lesson.betas.size, self.space.widths.size, steps, COLD_SHARE[self.state.phase])
+    def _start_points(self, rng: np.random.Generator) -> Matrix:
+        """Return the user's points that lie in the prior, with draws from it for the values they lack."""
+        space, given = self.task.space, self._start
+        if given is None:
+            return np.zeros((0, space.size))
+        if np.isnan(given).any():
+            given = np.resize(given, (max(len(given), constants.FIRST_CLIMBS), given.shape[1]))
+            given = np.where(np.isnan(given), self.task.priors.draw(len(given), rng), given)
+        standard = self.task.priors.coordinates(given)
+        # A best fit often lies on a bound, which is infinitely far away once the margin is stretched.
+        standard = standard[~np.isnan(standard[:, 0])].clip(space.limits[0] + 1e-12, space.limits[1] - 1e-12)
+        return space.stretch(standard, space.columns)
 
-    def _refine_or_sample(self, record: Record, lesson: Lesson, steps: int) -> tuple[float, Plan]:
-        state, stack = self.state, self.state.stack
-        assert stack.tuning.moves
-        value, error = rounds.bridged(record.cold, stack.tuning.moves.log_evidence[-1])
-        guess = float(np.median(lesson.centres))
-        centre = value if error < 0.5 and value > guess - 5 else guess
-        mixed = mixing(record, self.target.prior, self.priors, self.blocks)
-        state.refinements += 1
-        if state.refinements < 8 and not (mixed.ess >= USUAL_ESS / 5 and mixed.rhat < 1.03):
-            return centre, self._lay_out(lesson, 1.5 * steps)
-        state.epoch += state.phase == SAMPLING
-        state.phase, state.checks, state.refinements = SAMPLING, 0, 8
-        return centre, self._sampling_plan(lesson, mixed)
+    def _choose(self) -> tuple[Task, State] | None:
+        """Set the next phase. The factor's run keeps pace with the main one, so that ln Z is known early."""
+        main, factor = self.stored.main, self.stored.factor
+        phase = method.next_phase(self.task, main)
+        other = (
+            factor
+            and (factor.calls < main.calls or not phase)
+            and method.next_phase(self._factor_task, factor)
+        )
+        self._phase, self._on_factor = other or phase or method.WALK, bool(other)
+        return (self._factor_task, factor) if other and factor else (self.task, main) if phase else None
 
-    def _sampling_plan(self, lesson: Lesson, mixed: Mixing) -> Plan:
-        # The ladders go on searching and check ln Z, so even an easy posterior is sampled for a while.
-        plan = self._lay_out(lesson, 0.45 * self.state.steps)
-        stride = LADDERS * self.state.stack.plan.end / max(mixed.ess, 100)  # steps for each effective draw
-        thin = max(min(int(stride / 3), plan.end // 250), plan.end // 6000, 1)
-        self.state.patience = max(3 * plan.end, int(2 * stride * USUAL_ESS / LADDERS))
-        is_cold = np.arange(plan.chain.size) % plan.ladder == plan.ladder - 1
-        chain = np.where(is_cold, np.arange(plan.chain.size) // plan.ladder, -1)
-        every = np.where(is_cold, thin, plan.archive_every)
-        return plan._replace(chain=chain, save_from=thin, thin=thin, archive_every=every)
-
-    def _sample_on(self, verdict: Verdict) -> None:
-        """Go on by a quarter, and halve what is archived once it piles up, so that memory stays bounded."""
-        state, plan = self.state, self.state.stack.plan
-        end, every = plan.end + math.ceil(plan.end / plan.batch / 4) * plan.batch, plan.archive_every
-        # Draws that fail the usual goal are all needed to judge them, and `patience` bounds those.
-        most_cold = math.inf if verdict.reasons(USUAL_ESS) else ARCHIVED_DRAWS
-        most_hot = 2 * rounds.kept_rows(plan.ladder, self.space.widths.size)
-        crowded = end // every > np.where(plan.chain >= 0, most_cold, most_hot)
-        if crowded[-1] and every[-1] == plan.thin:
-            state.autocorrelation = LADDERS * (plan.end // plan.thin) / verdict.mixing.ess
-        if crowded.any():
-            archive = self._archive_by_rung()
-            rungs = archive[:, ARCHIVE_RUNG].astype(int)
-            odd = (np.arange(rungs.size) - np.searchsorted(rungs, rungs)) % 2 == 1
-            state.archive, self.record = archive[odd | ~crowded[rungs]], None
-        state.checks += 1
-        state.stack = state.stack._replace(plan=plan._replace(end=end, archive_every=every << crowded))
-
-    def _normalise_factor(self) -> Estimate | Failure:
-        """Take the prior's factor for a likelihood, so that its evidence is the constant wanted."""
-        target = self.target._replace(likelihood=self.target.factor, factor=0)
-        run = Auto(Settings.from_keywords(), self.priors, target, self.blocks, -self.seed)
-        failure = run.start()
-        while not failure and run.proceed():
-            if run.state.steps > FACTOR_STEPS:
-                return UNKNOWN
-            leg, _ = run_leg(
-                target, run.stack, alone(run.stack), run.stack.plan.end - int(run.stack.chains.clock[0])
+    def _open_step(self) -> bool:
+        with blas_threads.one_thread(), np.errstate(all="ignore"):
+            chosen = self._choose()
+        if chosen:
+            self._next = dataclasses.replace(chosen[1])
+            self._step = Step(
+                method.take_step(chosen[0], self._next, self._phase, self.seed), self.stored.journal
             )
-            failure = leg.failure
-            run.absorb(leg)
-        return failure or run._evidence(run._judge())
+        return bool(chosen)
 
-
-def _coordinate_blocks(priors: Priors, blocks: Sequence[Sequence[int]]) -> np.ndarray:
-    coordinate = np.cumsum(priors.free) - 1
-    members = [[coordinate[i] for i in block if priors.free[i]] for block in blocks]
-    return np.array(members, np.int64) if members and members[0] else np.zeros((0, 1), np.int64)
-
-
-def _notes(verdict: Verdict, factor: Estimate) -> list[str]:
-    notes = []
-    if verdict.lags:
-        notes.append(
-            "Few states crossed the whole ladder, so it could not confirm ln Z. "
-            "ln Z counts the modes that the independent searches found."
+    def _close_step(self) -> None:
+        kept, state = self.stored, self._next
+        method.count_calls(state, self._phase, kept.step_calls)
+        kept.journal, kept.step_calls, self._step = (
+            Journal(np.zeros(0, np.int64), kept.journal.rows[:0]),
+            0,
+            None,
         )
-    if not math.isfinite(factor.error):
-        notes.append("log_prior_factor could not be normalised, so no ln Z is given.")
-    return notes
+        if self._on_factor:
+            kept.factor = state
+            return
+        kept.main = state
+        with blas_threads.one_thread(), np.errstate(all="ignore"):
+            evidence = self._evidence() or (math.nan, math.nan)
+        self.history["rounds"].append(
+            np.array([state.calls, kept.best[0], state.peaks.log_posterior.size, *evidence])
+        )
+
+    def _evidence(self) -> Estimate | None:
+        whole = report.evidence(self.task, self.stored.main)
+        factor = (
+            report.evidence(self._factor_task, self.stored.factor)
+            if self.stored.factor
+            else Estimate(0.0, 0.0)
+        )
+        return (
+            whole and factor and Estimate(whole.value - factor.value, math.hypot(whole.error, factor.error))
+        )

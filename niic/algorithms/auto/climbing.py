@@ -1,0 +1,149 @@
+"""The phases that look for peaks by climbing: from the user's start, and from draws."""
+
+import functools
+import math
+
+import numpy as np
+
+from niic.algorithms.auto import constants, fit, forecast, optimiser, peaks, proposal, starts, verdict
+from niic.algorithms.auto.optimiser import Climbers
+from niic.algorithms.auto.records import stack, take
+from niic.algorithms.auto.space import Calls, Sample
+from niic.algorithms.auto.state import State, Task
+from niic.kernel.gaussians import highest
+
+
+def climb(task: Task, state: State, origins: Sample | Climbers, independent: bool) -> Calls[Climbers]:
+    """Climb from these points and enter the peaks. Only `independent` climbs count as witnesses."""
+    space, known = task.space, state.peaks
+    if not origins.log_posterior.size:
+        return take(known.climbers(), slice(0))
+    if isinstance(origins, Climbers):
+        climbers = origins
+    elif space.size > constants.SHARED_AXES and known.log_posterior.size:
+        top = take(known.shapes, [known.log_masses.argmax()])
+        axes = top.roots * space.slopes(top.means) / space.slopes(origins.points)[:, None]
+        climbers = Climbers(origins.points, origins.log_posterior, axes)
+    else:
+        climbers = yield from optimiser.start(space, origins.points, origins.log_posterior)
+    recognise = functools.partial(peaks.recognise, space, known, state.blocks)
+    climbs = yield from optimiser.climb(space, climbers, known.best, recognise)
+    found = peaks.of_climbers(take(climbs.ends, climbs.known < 0), state.blocks, state.step)
+    again = climbs.known[climbs.known >= 0]
+    if state.latest and not state.rough.columns.size:
+        # A peak that the mixture already covers is another witness of the nearest one like it.
+        points, level = found.shapes.means, np.zeros(known.log_posterior.size)
+        nearest, _ = highest(known.shapes, level, space.periodic, points)
+        alike = np.abs(found.shapes.log_volumes - known.shapes.log_volumes[nearest]) < 1 + 0.2 * space.size
+        covered = alike & ~proposal.uncovered(space, state.latest.walk, points, found.log_posterior)
+        again, found = np.append(again, nearest[covered]), take(found, ~covered)
+    counts = known.discoveries + independent * np.bincount(again, minlength=known.log_posterior.size)
+    found = found._replace(discoveries=found.discoveries + independent)
+    state.peaks = peaks.pruned(peaks.add(space, known._replace(discoveries=counts), found))
+    if state.latest and found.log_posterior.size:
+        state.peaks = peaks.connected(space, state.peaks, state.latest.walk.trace.sample.points)
+    if not state.rough.columns.size:
+        _keep_shoulders(task, state, climbs.path)
+    return climbs.ends
+
+
+def _keep_shoulders(task: Task, state: State, path: Climbers) -> None:
+    space, floor = task.space, state.peaks.log_masses.max() - constants.SHOULDER_DEPTH
+    most = min(constants.SHOULDERS, 2 + constants.PEAK_NUMBERS // 100 // space.size**2)
+    log_masses = path.log_posterior + np.linalg.slogdet(path.axes)[1] + space.size * math.log(2 * math.pi) / 2
+    rows = np.flatnonzero(log_masses > floor)
+    rows = rows[
+        peaks.recognise(space, state.peaks, state.blocks, path.points[rows], path.log_posterior[rows]) < 0
+    ]
+    new = peaks.of_climbers(take(path, rows[np.argsort(-log_masses[rows])[: 8 * most]]), state.blocks)
+    known = peaks.add(space, take(state.shoulders, state.shoulders.log_masses > floor), new)
+    state.shoulders = take(known, np.argsort(-known.log_masses)[:most])
+
+
+def from_start(task: Task, state: State, rng: np.random.Generator) -> Calls[None]:
+    """Climb from each of a few points of the user's, or from the middle of each clump of many."""
+    space, points = task.space, state.start
+    if proposal.is_cloud(space, points):
+        clumps = fit.as_mixture(fit.split(fit.Cloud(points, np.ones(len(points))), space.periodic))
+        labels, values = highest(
+            clumps.components, clumps.log_weights - clumps.components.log_volumes, space.periodic, points
+        )
+        order = np.argsort(-values)
+        points = points[order[np.unique(labels[order], return_index=True)[1]]]
+    sample = yield from space.evaluate(points)
+    order = np.argsort(-sample.log_posterior)[: constants.CLIMB_CALLS // forecast.climb_calls(space.size) + 1]
+    order = order[sample.log_posterior[order] > -math.inf]
+    # The first goes alone, so that the others can end as soon as they are on its peak.
+    for rows in (order[:1], order[1:]):
+        yield from climb(task, state, take(sample, rows), False)
+    state.peaks = state.peaks._replace(given=np.ones(state.peaks.log_posterior.size, bool))
+
+
+def first(task: Task, state: State, rng: np.random.Generator) -> Calls[None]:
+    """Climb from the best of a few draws from the prior."""
+    space, quick = task.space, task.search == "quick"
+    count = constants.FIRST_CLIMBS * 2 // 3 if quick else constants.FIRST_CLIMBS
+    draws = constants.FIRST_DRAWS
+    if verdict.trusts_start(task, state):
+        count, draws = count // 3, draws // 4
+    elif space.size > constants.SHARED_AXES and not state.peaks.log_posterior.size:
+        count = 1
+    sample = yield from _draw(task, state, draws, rng)
+    origins = take(sample, starts.best_of_groups(sample.log_posterior, count))
+    yield from climb(task, state, origins, True)
+    state.climbs += count
+    if not state.peaks.log_posterior.size:
+        yield from climb(task, state, (yield from space.evaluate(state.possible)), True)
+
+
+def for_witnesses(task: Task, state: State, rng: np.random.Generator) -> Calls[None]:
+    """Search again, blind to the peaks that lack witnesses, so that finding one again means something."""
+    space, unseen = task.space, verdict.unseen(task, state)
+    stalled = unseen.masses.sum() > 0.7 * state.last_unseen and state.climbs > 2 * constants.FIRST_CLIMBS
+    state.stalls, state.last_unseen = (
+        max(state.stalls + (1 if stalled else -1), 0),
+        float(unseen.masses.sum()),
+    )
+    most = constants.CLIMB_CALLS // forecast.climb_calls(space.size)
+    needed = math.log2(unseen.bound / verdict.unseen_limit(task, state))
+    count = max(min(state.climbs // 2, most), math.ceil(needed) + 1, 4)
+    # A peak that plain climbs seldom reach needs the longer search by which it was first found.
+    extra = constants.FIRST_DRAWS << min(state.stalls, 10) if state.stalls else 0
+    sample = yield from _draw(task, state, count * constants.DRAWS_PER_CLIMB + extra, rng)
+    yield from climb(task, state, starts.independent(sample, count), True)
+    state.climbs += count
+    if state.stalls:
+        sure = verdict.unseen(task, state).masses[0] < constants.NEW_MASS
+        sure[state.peaks.witnesses().argmax()] = True
+        reference = take(state.peaks, sure)
+        tempered = yield from space.evaluate(
+            starts.tempered_draws(space, reference, len(sample.points) // 2, rng)
+        )
+        suspects = yield from starts.suspects(
+            space, reference, state.blocks, stack([sample, tempered]), count // 2
+        )
+        yield from climb(task, state, suspects, True)
+
+
+def for_small_basins(task: Task, state: State, rng: np.random.Generator) -> Calls[None]:
+    """Draw at every temperature, and climb from the draws that the known peaks explain least."""
+    space = task.space
+    sample = yield from _draw(task, state, verdict.draws_lacking(task, state), rng)
+    tempered = yield from space.evaluate(
+        starts.tempered_draws(space, state.peaks, len(sample.points) // 2, rng)
+    )
+    sample = stack([sample, tempered])
+    for _ in range(constants.SEARCH_PASSES):
+        known = state.peaks
+        suspects = yield from starts.suspects(
+            space, known, state.blocks, sample, 4 + len(sample.points) // 10_000
+        )
+        yield from climb(task, state, suspects, False)
+        if not (state.shares()[~np.isin(state.peaks.mode, known.mode)] > constants.NEW_MASS).any():
+            break
+
+
+def _draw(task: Task, state: State, n: int, rng: np.random.Generator) -> Calls[Sample]:
+    n = min(n, constants.ROUND_DRAWS, 2 * constants.BATCH_NUMBERS // task.space.size)
+    state.prior_draws += n
+    return task.space.evaluate(task.space.draw(n, rng))

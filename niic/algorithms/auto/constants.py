@@ -1,0 +1,100 @@
+"""The tuning constants of `auto`, each with its reason."""
+
+from niic.stats.convergence import RHAT_LIMIT
+
+# ---- The verdict
+ESS_MARGIN, RHAT = 1.005, RHAT_LIMIT - 0.0005  # so that rounding in the chain files cannot undo a verdict
+EVIDENCE_ERROR = 0.03  # the scatter of ln Z; 2,000 independent draws give about 0.02
+UNSEEN = 0.01  # bound on the share of the posterior not found; 2,000 draws weigh a mode only as well as this
+QUICK_UNSEEN = 0.07  # six witnesses of a single peak: the fewest that exclude its twin with 95% confidence
+SIGNAL_WITNESSES = 9  # of the best signal; one as easy to find is then missed 1 time in 256
+NEW_MASS = 0.001  # in peaks that the walk's mixture lacks; well below what the draws can resolve
+FRINGE_WEIGHT = 10.0  # a draw with this importance weight, over the mean, is where the mixture is thin
+FAR_WEIGHT, FAR_SHARE = 30.0, 0.005  # with this one it is nearly absent, and about one walker may be there
+SCORE_LIMIT = 3.5  # standard errors; chance passes it about 1 time in 2,000
+
+# ---- How far the search goes
+DEPTHS = {"quick": 0, "normal": 1, "deep": 100}  # multiples of the draws from the prior below
+LEAST_DRAWS, DRAWS_PER_PARAMETER, MOST_DRAWS = 4000, 1100, 15_000  # basins shrink as parameters are added
+FIRST_DRAWS = 1024  # enough that the first climbs start in the best hundredth of the prior
+FIRST_CLIMBS = 9  # the witnesses that a single peak needs
+DRAWS_PER_CLIMB = 32  # later climbs start lower, where more basins have a share
+CLIMB_CALLS = 400_000  # of one round of climbs, which bounds what a checkpoint must remember
+ROUND_DRAWS = 200_000  # likewise for its draws
+TEMPERED_PEAKS = 16  # the largest peaks, around which draws are made at every temperature
+LIKE_DRAWS = 256  # with like predictions, whose scatter is the unit of surprise
+SURPRISE, GREAT_SURPRISE = 1.0, 3.0  # in that unit; a tenth of all draws pass the first
+TESTED_PER_CLIMB = 12  # a test for a valley costs four calls, and a climb hundreds
+SEARCH_PASSES = 4  # over the same draws, since each new peak explains some and so uncovers the next
+MUCH_HIGHER = 3.0  # a rise of the best peak after which its surroundings are examined again
+
+# ---- Coordinates and climbs
+MARGIN = 0.1  # of the prior's range; it leaves most of the prior unstretched
+FIRST_AXIS = 1e-5  # of the prior's spread; below the width of a period's peak, and far above rounding
+DIFFERENCE_STEP = 0.5  # of an axis; long enough to step over noise, and short enough for a bend
+AXIS_GROWTH, AXIS_SHRINKAGE = 4.0, 100.0  # in one iteration; growth is slow since it acts as a trust region
+STRAIGHT_ITERATIONS = 3  # most climbs are nearly over by then, and the others are on a bent ridge
+CLIMB_ITERATIONS = 150  # walkers carry on from a climb that needs more
+LEAST_GAIN = 0.03  # in ln posterior; a climb that gains less is within a quarter of an axis of the top
+LEAST_PROGRESS = 0.005  # of its distance below the best peak; at that pace it would never get there
+STALLS = 3  # iterations without gain, after which a climb ends although its axes have not settled
+SHARED_AXES = 20  # parameters, beyond which a climb borrows the best peak's axes, since its own cost n²/2
+
+# ---- Peaks
+SAME_PEAK, SAME_HEIGHT = 1.5, 1.5  # squared distance for each parameter, and ln height: a peak's own bulk
+NEGLIGIBLE_PEAK = 20.0  # ln of its mass below the largest; no error of Laplace's method makes that up
+SMALLEST_SHARE = 1e-6  # of a peak that the mixture includes
+MOST_PEAKS, PEAK_NUMBERS = 5000, 2_000_000  # the second bounds the memory of their shapes
+SHOULDERS, SHOULDER_DEPTH = 32, 10.0  # quadratics from the climbs' paths, and ln of their mass below the peak
+OVERLAP = 0.05  # share of a peak's draws that another could have made, for the two to be one mode
+COVERED, COVERED_PER_DIMENSION = 10.0, 0.05  # importance weight at a peak that the mixture still reaches
+IMAGE_DEPTH = 5.0  # ln of how much lower an image may be and still be worth a climb
+MAPS_PER_PARAMETER = 30  # candidates for a symmetry, at one call each
+
+# ---- Scans for a signal
+LINE_POINTS, BUMPS = 40, 6  # noise has 13 local maxima among so many points, and a smooth curve a few
+ANCHORS = 10  # for each size of bump measured; the error is then below the step between sizes
+PARTNER_DRAWS, PARTNER_LOSS = 24, 0.3  # a partner keeps under this share of its hold on ln L
+SETTLING_ITERATIONS = 3  # enough for amplitudes and noise levels to forget the signal
+SCAN_PRIOR_SHARE = 0.15  # of a scan's points follow the prior, in case the sizes of the bumps are wrong
+SHORTEST_SCAN, LONGEST_SCAN = 4, 30_000
+CROWDED, SPARSE = 0.5, 0.2  # shares of trials that end high, beyond which scans are halved or doubled
+SAME_VALUE, SAME_LANDING = 4.0, 4.0  # widths, and ln height, within which a trial has found a peak
+SCAN_CALLS = 800_000  # of one round of trials, which bounds what a checkpoint must remember
+BROAD = 5.0  # bumps that a component must span to stand for the background, which needs no search
+
+# ---- Walks
+WALKERS, CHAINS = 256, 4  # a local step is then a batch for hundreds of workers; chains are runs of walkers
+FIRST_STEPS = 8  # enough to tell whether the Laplace approximation is good
+GROWTH = 0.7  # a new walk is this share of all before it, so that no early walk costs much
+GOOD_EFFICIENCY = 0.3  # effective draws for each step, which a new mixture is unlikely to beat
+BURN_IN = 0.12  # of a walk; walkers start from draws of the walk before, so little is needed
+BRIDGE_OFFSET = 2.5  # ln of how many more independent draws the mixture supplies than the walkers
+SAVED_STEPS = 48  # of each walker; a longer walk is thinned
+STEPS_AT_ONCE = 2048  # bounds what a checkpoint must remember
+LOCAL_SHARES = ((0.25, 0.2), (0.03, 0.5), (0.0, 0.75))  # above this acceptance, this share of local steps
+SHAPED_SHARE = 0.7  # of local steps take a component's shape, and the rest move one coordinate
+SMALLEST_STEP = 0.03  # of the usual size, for where a component is far too wide
+OUTLIERS, OUTLIER_WEIGHT = 4, 100.0  # proposals that are climbed from after a walk, if they weigh so much
+BULK = 0.02  # NaN matters where the mixture's density is above this quantile of its values at the draws
+TROUBLE = 4  # walks that do not settle, after which annealing is tried
+ANNEALING_DRAWS, ANNEALING_STAGES = 4096, 150
+ANNEALING_KEPT = 0.5  # of the draws' worth at each fall of temperature, as is usual
+
+# ---- The mixture
+PEAK_SHARE, SHOULDER_SHARE, PRIOR_SHARE = 0.05, 0.05, 0.01  # kept for what the draws may have missed
+POOL_POINTS = 12_000  # more would slow the fit and hardly improve it
+HEAVIEST = 3.0  # draws that one point may count for, or a stuck walker would get a component to itself
+HOLD_OUT = 5  # one walker in so many judges the fits to the others
+SMALLEST_FAMILY = 0.08  # a fit that earns a smaller share is not worth evaluating
+INFLATION = 1.5  # standard errors by which a variance is raised, since too narrow is worse than too wide
+POINTS_TO_FIT = 3  # times the parameters, below which a component keeps its shape
+SPLIT_COST = 1.5  # for each number that a split adds; chance gains 0.5, and the best of many cuts more
+LEAST_SPLIT_GAIN = 0.03  # for each draw; less would not repay the time of evaluating another component
+SPLIT_POINTS, SPLIT_ITERATIONS, CUT_COORDINATES = 1200, 5, 10  # enough to choose a split, not to perfect it
+SPLIT_DIMENSIONS = 40  # beyond this no run has the draws to pay for a second covariance
+REFITS = 2
+KNOTS = 128  # of the map to normal scores; several for each bump of a coordinate's density
+
+BATCH_NUMBERS = 1_000_000  # coordinates in one batch, which bounds memory
+PATH_NUMBERS = 20_000_000  # likewise for the paths of one round of climbs

@@ -1,0 +1,227 @@
+"""Fitting a mixture to weighted points, by splitting components in two for as long as that pays."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from niic.algorithms.auto import constants
+from niic.algorithms.auto.records import stack, take
+from niic.kernel.gaussians import LOG_DENSITY, Gaussians, Mixture, densities, gaussians, plain_mixture
+from niic.state import Indices, Matrix, Vector
+from niic.stats.convergence import _normal_quantiles as normal_log_odds
+
+
+class Cloud(NamedTuple):
+    points: Matrix
+    weights: Vector  # they add up to the number of independent draws that the points are worth
+
+
+class Component(NamedTuple):
+    mean: Vector
+    root: Matrix
+    weight: float
+
+
+def kish_size(weights: Vector) -> float:
+    total = weights.sum()
+    return float(total * total / (weights @ weights)) if total > 1e-100 else 0.0
+
+
+def _offsets(points: Matrix, origin: Vector, periodic: Indices) -> Matrix:
+    offsets = points - origin
+    for i in np.flatnonzero(periodic):
+        offsets[:, i] -= np.rint(offsets[:, i])
+    return offsets
+
+
+def moments(cloud: Cloud, periodic: Indices) -> Component:
+    points, weights = cloud
+    size, n_free = float(weights.sum()), points.shape[1]
+    mean = weights @ points / size
+    for i in np.flatnonzero(periodic):
+        turns = (2 * np.pi * points[:, i]).astype(np.float32)
+        direction = math.atan2(weights @ np.sin(turns), weights @ np.cos(turns)) / (2 * np.pi)
+        mean[i] = direction + weights @ (points[:, i] - direction - np.rint(points[:, i] - direction)) / size
+    offsets = _offsets(points, mean, periodic)
+    covariance = (offsets.T * weights) @ offsets * ((1 + constants.INFLATION / (size + 1) ** 0.5) / size)
+    # Doubt about the correlations fades exponentially. As 1 / n it would swamp the thin side of a ridge.
+    variances = covariance.diagonal() + (1e-16 * mean) ** 2 + 1e-60
+    covariance *= 1 - max(math.exp(-size / n_free), 1e-12)
+    np.fill_diagonal(covariance, variances)
+    return Component(mean, np.linalg.cholesky(covariance).T, size)
+
+
+def thinned(cloud: Cloud, most: int) -> Cloud:
+    """Return at most so many points, evenly spaced in cumulative weight."""
+    if cloud.weights.size <= most:
+        return cloud
+    cumulative = np.cumsum(cloud.weights)
+    step = cumulative[-1] / most
+    return Cloud(
+        cloud.points[np.searchsorted(cumulative, step * (np.arange(most) + 0.5))], np.full(most, step)
+    )
+
+
+def split(cloud: Cloud, periodic: Indices) -> list[Component]:
+    """Return components for the cloud. A split must gain more than its parameters would gain by chance."""
+    whole, n_free = moments(cloud, periodic), cloud.points.shape[1]
+    cost = constants.SPLIT_COST * (n_free + 1) * (n_free + 2) / 2 + 2
+    if whole.weight < max(2 * cost, 4 * (n_free + 2)) or n_free > constants.SPLIT_DIMENSIONS:
+        return [whole]
+    some = thinned(cloud, max(constants.SPLIT_POINTS, int(6 * cost)))
+    whitener, widths = np.linalg.inv(whole.root), np.sqrt((whole.root**2).sum(axis=0))
+    offsets = _offsets(some.points, whole.mean, periodic)
+    forms, gain = _two_gaussians(whitener.T @ offsets.T, (offsets / widths).T, some.weights)
+    size = whole.weight if n_free == 1 else min(whole.weight, some.weights.size)
+    if gain < max(cost / size, constants.LEAST_SPLIT_GAIN * min(n_free / 4, 1)):
+        return [whole]
+    padded = np.column_stack(
+        [np.ones(cloud.weights.size), _offsets(cloud.points, whole.mean, periodic) @ whitener]
+    )
+    share = 0.5 + 0.5 * np.tanh(0.5 * np.einsum("ni,ni->n", padded @ (forms[0] - forms[1]), padded))
+    sides = [take(Cloud(cloud.points, cloud.weights * each), each > 0.02) for each in (share, 1 - share)]
+    if min(side.weights.sum() for side in sides) < n_free + 2:
+        return [whole]
+    return [part for side in sides for part in split(side, periodic)]
+
+
+def _two_gaussians(white: Matrix, scores: Matrix, weights: Vector) -> tuple[Matrix, float]:
+    """Fit two Gaussians by expectation-maximisation, from the most promising cuts. Points are columns.
+
+    Return ln of their weighted densities as quadratic forms in (1, white), and the gain for each point over
+    one Gaussian. A cut is across one of the `scores`, which parts modes and bends, or around the mean.
+    """
+    n_free, size, weights = len(white), weights.sum(), weights / weights.sum()
+    padded, (first, second) = np.vstack([np.ones(weights.size), white]), np.triu_indices(n_free + 1)
+    products = padded[first] * padded[second]
+    fewest, total = (n_free + 2) / min(size, weights.size), products @ weights
+
+    def matrices(shares: np.ndarray) -> tuple[Matrix, Vector, Vector]:
+        """Return the second moments of (1, white) on each side, the sides' weights, and their ln volumes."""
+        one = (shares * weights) @ products.T
+        sums = np.empty((2, len(shares), n_free + 1, n_free + 1))
+        sums[..., first, second] = sums[..., second, first] = np.array([one, total - one])
+        sums += 0.02 * fewest * np.eye(n_free + 1)
+        masses = sums[..., 0, 0].copy()
+        sums /= masses[..., None, None]
+        return sums, masses, 0.5 * np.linalg.slogdet(sums)[1]
+
+    squares = white * white
+    if n_free > constants.CUT_COORDINATES:
+        skews = (((scores * weights) @ squares.T) ** 2).sum(axis=1) + (
+            (scores * scores) ** 2 @ weights - 3
+        ) ** 2 / 4
+        scores = scores[np.argsort(-skews)[: constants.CUT_COORDINATES]]
+    radii = squares.sum(axis=0) / n_free
+    cuts = np.vstack([scores > -0.9, scores > 0.0, scores > 0.9, radii > 0.6, radii > 1.5])
+    _, masses, log_volumes = matrices(cuts)
+    # Sides that overlap will share their points, so only part of the cost of naming one counts.
+    promises = (masses * (0.6 * np.log(masses) - log_volumes)).sum(axis=0) - 1e3 * (
+        masses.min(axis=0) < 1.5 * fewest
+    )
+    shares = cuts[np.argsort(-promises)[:2]]
+    for _ in range(constants.SPLIT_ITERATIONS):
+        sums, masses, log_volumes = matrices(shares)
+        forms = -0.5 * np.linalg.inv(sums)
+        forms[..., 0, 0] += 0.5 + np.log(masses) - log_volumes
+        one, other = (forms[..., first, second] * (2 - (first == second))) @ products
+        shares = 0.5 + 0.5 * np.tanh(0.5 * (one - other))
+    gains = (np.logaddexp(one, other) + 0.5 * n_free * radii) @ weights - 1e3 * (masses.min(axis=0) < fewest)
+    return forms[:, gains.argmax()], float(gains.max())
+
+
+def as_mixture(parts: list[Component]) -> Mixture:
+    means, roots, weights = (np.array(column) for column in zip(*parts))
+    return plain_mixture(gaussians(means, roots), np.log(weights / weights.sum()))
+
+
+def refit(
+    mixture: Mixture, cloud: Cloud, periodic: Indices, rng: np.random.Generator, groups: Indices | None = None
+) -> Mixture:
+    """Deal each point to a component that could have made it, and fit each again to its own points.
+
+    Given `groups`, the components of each group pool their points, and those are split as far as that pays.
+    A component with few points keeps its shape.
+    """
+    parts, old, n_free = [], mixture.components, cloud.points.shape[1]
+    _, labels = densities(mixture, periodic, cloud.points, rng.random(cloud.weights.size))
+    cloud, labels = take(cloud, labels >= 0), labels[labels >= 0]
+    numbers = (
+        np.arange(mixture.log_weights.size) if groups is None else np.unique(groups, return_inverse=True)[1]
+    )
+    sizes = np.bincount(numbers[labels], cloud.weights, numbers.max() + 1)
+    enough = sizes >= constants.POINTS_TO_FIT * (n_free + 2)
+    for number in np.flatnonzero(enough):
+        own = take(cloud, np.flatnonzero(numbers[labels] == number))
+        parts += [moments(own, periodic)] if groups is None else split(own, periodic)
+    # An old weight counts for some draws, so that chance does not starve a small mode.
+    weights = (
+        np.bincount(labels, cloud.weights, numbers.size)
+        + 0.1 * sizes.sum() * np.exp(mixture.log_weights)
+        + 1e-300
+    )
+    parts += [Component(old.means[k], old.roots[k], weights[k]) for k in np.flatnonzero(~enough[numbers])]
+    return as_mixture(parts)
+
+
+def polished(mixture: Mixture, cloud: Cloud, periodic: Indices, rng: np.random.Generator) -> Mixture:
+    """Let components that were fitted apart trade points, by stochastic expectation-maximisation."""
+    for _ in range(constants.REFITS * (mixture.log_weights.size > 2)):
+        mixture = refit(mixture, cloud, periodic, rng)
+    return mixture
+
+
+def fit_copula(cloud: Cloud, periodic: Indices, rng: np.random.Generator) -> Mixture | None:
+    """Fit a mixture to the normal scores of the coordinates, or return None if all are near to normal."""
+    n_free, straight = cloud.points.shape[1], np.zeros(1, np.int64)
+    knots = np.tile(np.linspace(0, 1, constants.KNOTS), (n_free, 1))
+    scores, points = knots.copy(), cloud.points.copy()
+    for i in np.flatnonzero(periodic == 0):
+        order = np.argsort(cloud.points[:, i])
+        column = thinned(Cloud(cloud.points[order, i, None], cloud.weights[order]), constants.SPLIT_POINTS)
+        if len(parts := split(column, straight)) > 1:
+            knots[i], scores[i] = _normal_scores(parts, moments(column, straight))
+            points[:, i] = np.interp(points[:, i], knots[i], scores[i])
+    if (knots == scores).all():
+        return None
+    cloud = Cloud(points, cloud.weights)
+    mixture = polished(as_mixture(split(cloud, periodic)), cloud, periodic, rng)
+    return mixture._replace(copula=mixture.copula + 1, knots=knots, scores=scores)
+
+
+def _normal_scores(parts: list[Component], whole: Component) -> tuple[Vector, Vector]:
+    # A little of a broad component keeps the scores rising through every gap.
+    parts = [*parts, Component(whole.mean, 2 * whole.root, 0.015 * whole.weight)]
+    means, widths, weights = (np.array(column).ravel() for column in zip(*parts))
+    places = np.unique(means + widths * np.linspace(-3.5, 3.5, 29)[:, None])
+    knots = np.interp(np.linspace(0, places.size - 1, constants.KNOTS), np.arange(places.size), places)
+    log_odds, z = normal_log_odds()
+    each = np.interp((knots[:, None] - means) / widths, z, log_odds)
+    below, above = (1 / (1 + np.exp(sign * each)) @ weights for sign in (-1, 1))
+    scores = np.interp(np.log(below / above), log_odds, z) + 1e-9 * np.arange(knots.size)
+    return knots, scores
+
+
+def combine(mixtures: list[Mixture], weights: Vector) -> Mixture:
+    """Return one mixture of these, of which at most one has a copula."""
+    scored = next((mixture for mixture in mixtures if mixture.copula.any()), None) or plain_mixture(
+        *mixtures[0][:2]
+    )
+    components: Gaussians = stack([mixture.components for mixture in mixtures])
+    log_weights = np.concatenate(
+        [each.log_weights + math.log(share) for each, share in zip(mixtures, weights / weights.sum())]
+    )
+    return Mixture(
+        components, log_weights, np.concatenate([mixture.copula for mixture in mixtures]), *scored[3:]
+    )
+
+
+def stacking_weights(mixtures: list[Mixture], cloud: Cloud, periodic: Indices) -> Vector:
+    """Return the shares of these mixtures that best predict points which they were not fitted to."""
+    logs = np.array([densities(mixture, periodic, cloud.points)[0][:, LOG_DENSITY] for mixture in mixtures])
+    logs = np.maximum(logs, -1e300)
+    relative, shares = np.exp(logs - logs.max(axis=0)), np.ones(len(mixtures)) / len(mixtures)
+    for _ in range(30):
+        shares *= relative @ (cloud.weights / (shares @ relative + 1e-300)) / cloud.weights.sum()
+    return shares

@@ -1,0 +1,85 @@
+"""The method: which phase comes next. docs/method.md explains each."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from niic.algorithms.auto import climbing, constants, mirroring, scanning, verdict, walking
+from niic.algorithms.auto.space import Calls
+from niic.algorithms.auto.state import State, Task
+
+
+class Phase(NamedTuple):
+    name: str  # as the progress line shows it
+    step: Callable[[Task, State, np.random.Generator], Calls[None]]
+
+
+START = Phase("starting", climbing.from_start)
+FIRST_CLIMBS = Phase("searching", climbing.first)
+WITNESSES = Phase("searching", climbing.for_witnesses)
+SMALL_BASINS = Phase("searching", climbing.for_small_basins)
+EXAMINE = Phase("searching", scanning.examine)
+SCAN = Phase("scanning", scanning.scan)
+MIRROR = Phase("searching", mirroring.mirror)
+ANNEAL = Phase("annealing", walking.anneal)
+WALK = Phase("sampling", walking.walk)
+
+
+def next_phase(task: Task, state: State) -> Phase | None:
+    """Return None once every check has passed."""
+    if not state.step and len(state.start):
+        return START
+    if not state.climbs:
+        return FIRST_CLIMBS
+    if state.peaks.best > state.examined_height + constants.MUCH_HIGHER:
+        return EXAMINE
+    if not (state.draws and state.latest) or state.annealed:
+        return WALK
+    failed, rough = verdict.failures(task, state, state.draws), state.rough.columns.size > 0
+    settled = verdict.settled(failed)
+    search_calls, walk_calls = state.search_calls, state.calls - state.search_calls
+
+    # However long the search takes, the provisional draws keep up with it.
+    if failed and state.calls > 3 * state.walked_at + constants.MOST_DRAWS:
+        return WALK
+    if not settled and not rough:
+        if state.trouble >= constants.TROUBLE * (1 + state.anneals) and state.anneals < 2:
+            return ANNEAL
+        # A mixture that covers a mode spares the search from counting each place on it as a peak.
+        if walk_calls < search_calls * (0.3 if state.latest.walk.acceptance() > 0.3 else 1.0):
+            return WALK
+    if (
+        verdict.level(task, state) != "quick"
+        and (settled or rough or state.anneals)
+        and mirroring.is_due(state)
+    ):
+        return MIRROR
+    if verdict.lacks_witnesses(task, state):
+        return SCAN if rough else WITNESSES
+    if verdict.draws_lacking(task, state) and (settled or walk_calls > 3 * constants.MOST_DRAWS):
+        return SMALL_BASINS
+    return WALK if failed else None
+
+
+def take_step(task: Task, state: State, phase: Phase, seed: int) -> Calls[None]:
+    """Change `state` by one step, which depends only on it, the seed and the model's values."""
+    state.step += 1
+    yield from phase.step(task, state, np.random.default_rng([seed, state.step]))
+    if state.draws and task.search == "quick":
+        # The user's word that there is one mode, or that the start shows them all, may be refuted.
+        peaks = state.peaks
+        large = state.shares() > constants.NEW_MASS
+        modes = np.union1d(peaks.mode[large], peaks.mode[peaks.given])
+        state.escalated |= modes.size > max(np.unique(peaks.mode[peaks.given]).size, 1) and verdict.settled(
+            verdict.failures(task, state, state.draws)
+        )
+    state.escalated |= state.rough.columns.size > 0 or state.anneals > 0
+
+
+def count_calls(state: State, phase: Phase, calls: int) -> None:
+    state.calls += calls
+    if phase is WALK:
+        state.walked_at = state.calls
+    elif phase is not ANNEAL:
+        state.search_calls += calls

@@ -1,0 +1,72 @@
+"""The local moves of the walkers. Each gives a proposal for every point, and its log Hastings ratio."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from niic.algorithms.auto import constants
+from niic.algorithms.auto.space import Space, in_order
+from niic.kernel.gaussians import (
+    DISTANCE,
+    LOG_DENSITY,
+    LOG_JACOBIAN,
+    LOG_RESPONSIBILITY,
+    Mixture,
+    component_steps,
+    densities,
+)
+from niic.state import Indices, Matrix, Vector
+
+WALK_STEP, PCN_STEP = 3.0, 0.8  # the longest; the first is a little over the best for a Gaussian, 2.38
+
+
+class Proposal(NamedTuple):
+    points: Matrix
+    log_hastings: Vector  # -inf or NaN where it must be rejected
+    log_densities: Vector  # of the mixture there
+
+
+def _sizes(n: int, rng: np.random.Generator) -> Vector:
+    """Return shares of the longest step: mostly large, but tiny too, as a component may be too wide."""
+    return constants.SMALLEST_STEP ** rng.random(n) ** 2  # type: ignore[no-any-return]
+
+
+def component_step(space: Space, mixture: Mixture, points: Matrix, rng: np.random.Generator) -> Proposal:
+    """Step in the shape of a component that could have made each point.
+
+    Half are random walks. Half are pCN steps, which leave the component's Gaussian invariant and so stay
+    long in many dimensions.
+    """
+    n, n_free = points.shape
+    before, labels = densities(mixture, space.periodic, points, rng.random(n))
+    is_pcn, chosen = rng.random(n) < 0.5, np.maximum(labels, 0)
+    sizes = _sizes(n, rng) * np.where(is_pcn, PCN_STEP, WALK_STEP / math.sqrt(n_free))
+    noise = sizes[:, None] * rng.standard_normal((n, n_free))
+    moved = component_steps(
+        mixture, space.periodic, chosen, points, np.sqrt(1 - (is_pcn * sizes) ** 2), noise
+    )
+    refused = (labels < 0) | np.isnan(moved[:, 0])
+    moved[refused] = points[refused]
+    after, _ = densities(mixture, space.periodic, moved, chosen)
+    change = after - np.where(refused[:, None], 0.0, before)
+    log_hastings = (
+        change[:, LOG_RESPONSIBILITY] - change[:, LOG_JACOBIAN] + 0.5 * change[:, DISTANCE] * is_pcn
+    )
+    return Proposal(moved, np.where(refused, -math.inf, log_hastings), after[:, LOG_DENSITY])
+
+
+def one_coordinate(
+    space: Space, blocks: Indices, mixture: Mixture, points: Matrix, rng: np.random.Generator
+) -> Proposal:
+    """Move one coordinate: by a random walk, or to a fresh draw from its prior."""
+    n = len(points)
+    moved, columns, redrawn = points.copy(), rng.integers(space.size, size=n), rng.random(n) < 0.5
+    weights = np.exp(mixture.log_weights) * (1 - mixture.copula)
+    widths = (weights @ mixture.components.widths / weights.sum())[columns]
+    walked = points[np.arange(n), columns] + WALK_STEP * widths * _sizes(n, rng) * rng.standard_normal(n)
+    moved[np.arange(n), columns] = np.where(redrawn, space.quantiles(columns, rng.random(n)), walked)
+    log_hastings = redrawn * (space.log_prior(points) - space.log_prior(moved))
+    # A redraw treats all blocks alike, so it may change their order.
+    moved = space.wrap(np.where(redrawn[:, None], in_order(moved, blocks), moved))
+    return Proposal(moved, log_hastings, densities(mixture, space.periodic, moved)[0][:, LOG_DENSITY])

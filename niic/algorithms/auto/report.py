@@ -1,0 +1,104 @@
+"""What `auto` says of its state: the draws, the evidence, the depth of the search and the failed checks."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from niic.algorithms.auto import constants, forecast, verdict, walking
+from niic.algorithms.auto.sampling import WALKERS, Estimate
+from niic.algorithms.auto.state import Draws, State, Task
+from niic.kernel.evaluate import thetas
+from niic.state import LOG_LIKELIHOOD, LOG_PRIOR, Matrix, log_likelihood_key
+
+
+def chain_rows(task: Task, draws: Draws, rng: np.random.Generator) -> dict[int, Matrix]:
+    """Return the rows of each chain, and its ln L."""
+    walk, points = draws.walk, walking.chains(task, draws.walk)
+    values = walk.series(walk.trace.sample.values).reshape(*points.shape[:2], -1)
+    moved = np.ones(points.shape[:2])
+    moved[:, 1:] = (points[:, 1:] != points[:, :-1]).any(axis=2)
+    if len(task.blocks):
+        # The walkers keep the blocks in order, and every order is as likely.
+        blocks = np.array(task.blocks)
+        order = rng.random((*points.shape[:2], len(blocks))).argsort(axis=2)
+        points[..., blocks] = np.take_along_axis(points[..., blocks], order[..., None], axis=2)
+    iterations = walk.stride * np.arange(1, points.shape[1] + 1)
+    rows = {}
+    for k, (chain, own) in enumerate(zip(points, values)):
+        log_posterior = own[:, LOG_LIKELIHOOD] + own[:, LOG_PRIOR]
+        rows[k] = np.column_stack([chain, log_posterior, iterations, moved[k].cumsum()])
+        rows[log_likelihood_key(k)] = np.ascontiguousarray(np.delete(own, LOG_PRIOR, axis=1))
+    return rows
+
+
+def evidence(task: Task, state: State) -> Estimate | None:
+    if not state.draws:
+        return None
+    value, error = (
+        state.log_evidence + math.lgamma(len(state.blocks) + 1),
+        verdict.evidence_error(task, state, state.draws),
+    )
+    return Estimate(value, error) if math.isfinite(value + error) else None
+
+
+def nan_border(task: Task, state: State) -> list[float] | None:
+    if not (state.draws and len(state.draws.walk.nan_border)):
+        return None
+    return list(thetas(task.space.prior, task.space.standard(state.draws.walk.nan_border)[0])[0].tolist())
+
+
+def search(task: Task, state: State) -> dict[str, Any] | None:
+    if not (state.prior_draws and state.peaks.log_posterior.size):
+        return None
+    level, bound = verdict.level(task, state), verdict.unseen(task, state).bound
+    # Until the wide search is complete, only the starts of the climbs have been examined.
+    wide = level != "quick" and not verdict.draws_lacking(task, state)
+    basin = min(-math.log(0.05) / (state.prior_draws if wide else state.climbs), 1.0)
+    share = f"{100 * basin:.2g}%" if basin > 1e-5 else f"{basin:.0e}"
+    looked = f"would have found a separate basin that fills {share} of the prior"
+    if verdict.trusts_start(task, state):
+        sentence = "The quick search hardly looked beyond the start, so ln Z counts only the modes near it."
+        return {"level": level, "smallest_basin": basin, "unseen_mass": None, "sentence": sentence}
+    if level == "quick":
+        looked = f"looked less far than a normal one: it {looked}"
+    elif columns := state.rough.columns.tolist():
+        names = [task.priors.names[task.space.prior.slot[column]] for column in columns]
+        looked = f"scanned {', '.join(names)} for signals and {looked}"
+    unseen = f"{100 * bound:.2g}%" if bound > 1e-4 else "0.01%"
+    opening = (
+        "The quick search met signs of several modes and went on as a normal one. It"
+        if level != task.search
+        else f"The {level} search"
+    )
+    sentence = f"{opening} {looked}; modes like those it found hold at most {unseen} of the posterior unseen."
+    return {"level": level, "smallest_basin": basin, "unseen_mass": float(bound), "sentence": sentence}
+
+
+def search_reasons(task: Task, state: State) -> list[str]:
+    if not state.draws:
+        return ["The run stopped while it was still looking for its first peak, so it saved no draws."]
+    if verdict.lacks_witnesses(task, state):
+        return ["The search has not yet found its modes often enough to rule out others like them."]
+    if verdict.draws_lacking(task, state):
+        return ["The search for modes with small basins is not complete."]
+    return []
+
+
+def calls_left(task: Task, state: State) -> int:
+    """Return the calls that the run is likely to need if it meets nothing new."""
+    if not state.draws:
+        return max(forecast.least_calls(task.space.size, task.search, task.target_ess) - state.calls, 0)
+    calls = 1.5 * verdict.draws_lacking(task, state)
+    if verdict.lacks_witnesses(task, state):
+        # Each halving of the bound takes one more witness, of which there has been at least one.
+        halvings = max(
+            math.log2(verdict.unseen(task, state).bound / verdict.unseen_limit(task, state) + 1), 1
+        )
+        calls += state.search_calls * halvings / max(constants.SIGNAL_WITNESSES - halvings, 1)
+    if failed := verdict.failures(task, state, state.draws):
+        steps = walking.steps_lacking(task, state.draws)
+        calls += WALKERS * (
+            steps if verdict.settled(failed) else max(steps, constants.GROWTH * state.total_steps)
+        )
+    return int(calls)

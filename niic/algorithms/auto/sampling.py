@@ -1,0 +1,308 @@
+"""Exact draws and ln Z from many Metropolis chains, the walkers, under one frozen mixture.
+
+Most steps propose an independent draw from the mixture. Those do not depend on where the walkers are, so
+thousands are evaluated at once and then accepted in order. The other steps are local, and can leave the
+mixture where it lacks a tail, a neck or an arc.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from niic.algorithms.auto import constants, moves
+from niic.algorithms.auto.fit import kish_size
+from niic.algorithms.auto.records import put, stack, take
+from niic.algorithms.auto.space import Calls, Sample, Space
+from niic.kernel.gaussians import (
+    LOG_DENSITY,
+    Mixture,
+    densities,
+    draw,
+)
+from niic.state import LOG_LIKELIHOOD, Indices, Matrix, Vector
+
+WALKERS = constants.WALKERS
+
+
+class Weighed(NamedTuple):
+    sample: Sample
+    log_weights: Vector  # ln of the posterior over the mixture's density
+
+
+class Pool(NamedTuple):
+    """Weighted draws from the posterior, to which the next mixture is fitted."""
+
+    sample: Sample
+    weights: Vector  # they add up to the number of independent draws that the pool is worth
+    walkers: Indices  # to which each was offered; the draws of different walkers are independent
+
+
+class Estimate(NamedTuple):
+    value: float
+    error: float
+
+
+class Checks(NamedTuple):
+    ess: float  # the least over the parameters
+    rhat: float  # the largest
+    far: float  # share of the draws where the mixture is nearly absent
+    fringe: float  # and where it is thin
+    drift: float  # between the walkers' first and second halves, in standard errors
+
+
+class Walk(NamedTuple):
+    mixture: Mixture
+    walkers: Weighed
+    trace: Weighed  # every `stride`-th step, with all the walkers at one step in a row
+    stride: int
+    steps: int  # since the burn-in
+    local_share: float  # of the steps
+    centre: float  # of the bridge; any value is valid, and one near ln Z is efficient
+    sums: Matrix  # (3, WALKERS): both sides of the bridge, and the independent proposals accepted
+    independent_steps: int
+    outliers: Weighed  # the proposals that the mixture explained least
+    nan_border: Matrix  # none or one point in the mixture's bulk where the model gave NaN
+
+    def evidence(self) -> Estimate:
+        """Return ln Z by bridge sampling (Meng and Wong 1996), with an error from the walkers' scatter."""
+        there, back = self.sums[:2]
+        if not there.sum() * back.sum() > 0:
+            return Estimate(self.centre, math.inf)
+        scatter = (there / there.mean() - back / back.mean()).std(ddof=1)
+        return Estimate(self.centre + math.log(there.sum() / back.sum()), scatter / math.sqrt(WALKERS))
+
+    def acceptance(self) -> float:
+        return float(self.sums[2].mean() / max(self.independent_steps, 1))
+
+    def series(self, column: np.ndarray) -> np.ndarray:
+        """Return a column of the trace by walker, with shape (WALKERS, saved steps, ...)."""
+        return column.reshape(-1, WALKERS, *column.shape[1:]).swapaxes(0, 1)
+
+
+def _evaluate(space: Space, blocks: Indices, points: Matrix) -> Calls[Sample]:
+    """Points whose blocks are out of order are rejected, so the others stand for every order."""
+    if len(blocks):
+        points[(np.diff(points[:, blocks[:, 0]], axis=1) < 0).any(axis=1), 0] = math.nan
+    return space.evaluate(points)
+
+
+def _independent(
+    space: Space, blocks: Indices, mixture: Mixture, steps: int, rng: np.random.Generator
+) -> Calls[Weighed]:
+    return weigh(
+        space,
+        mixture,
+        (yield from _evaluate(space, blocks, draw(mixture, space.periodic, steps * WALKERS, rng))),
+    )
+
+
+def weigh(space: Space, mixture: Mixture, sample: Sample) -> Weighed:
+    possible, log_weights = sample.log_posterior > -math.inf, sample.log_posterior.copy()
+    log_densities = densities(mixture, space.periodic, sample.points[possible])[0][:, LOG_DENSITY]
+    log_weights[possible] -= np.maximum(log_densities, -1e100)
+    return Weighed(sample, log_weights)
+
+
+def _logistic(x: np.ndarray) -> np.ndarray:
+    return 0.5 + 0.5 * np.tanh(0.5 * x)
+
+
+def _solve_bridge(proposed: Vector, held: Vector) -> float:
+    """Return the ln Z at which the two sides of the bridge agree, from the ln weights on each."""
+    finite = np.concatenate([proposed[proposed > -math.inf], held[held < 1e99]])
+    low, high = np.quantile(finite, 0.01) - 20, finite.max() + 20
+    while high - low > 0.1 + 1e-12 * abs(high):
+        middle = (low + high) / 2
+        too_low = np.logaddexp.reduce(-np.logaddexp(0, middle - proposed)) - math.log(
+            proposed.size
+        ) > np.logaddexp.reduce(-np.logaddexp(0, held - middle)) - math.log(held.size)
+        low, high = (middle, high) if too_low else (low, middle)
+    return float(low)
+
+
+def resample(weights: Vector, n: int, rng: np.random.Generator) -> Indices:
+    cumulative = np.cumsum(weights)
+    return rng.permutation(np.searchsorted(cumulative, (rng.random() + np.arange(n)) / n * cumulative[-1]))
+
+
+def burn_in(steps: int) -> int:
+    return max(2, int(constants.BURN_IN * steps))
+
+
+def begin(
+    space: Space,
+    blocks: Indices,
+    mixture: Mixture,
+    pool: Pool | None,
+    fallback: Sample,
+    steps: int,
+    local_share: float,
+    rng: np.random.Generator,
+) -> Calls[tuple[Walk, Pool]]:
+    """Place the walkers, burn them in, and take so many steps in all."""
+    unsaved = burn_in(steps)
+    first = yield from _independent(space, blocks, mixture, 2 if pool else min(unsaved, 16), rng)
+    if pool is None:
+        options = stack([first, weigh(space, mixture, fallback)])
+        # Capping the weights keeps the walkers from all starting at one point.
+        ranked = np.sort(options.log_weights[options.log_weights > -math.inf])
+        cap = ranked[-min(8, ranked.size)]
+        walkers = take(options, resample(np.exp(np.minimum(options.log_weights, cap) - cap), WALKERS, rng))
+    else:
+        walkers = weigh(space, mixture, take(pool.sample, resample(pool.weights, WALKERS, rng)))
+    nothing = take(walkers, slice(0))
+    walk = Walk(
+        mixture,
+        walkers,
+        nothing,
+        unsaved,
+        0,
+        local_share,
+        0.0,
+        np.zeros((3, WALKERS)),
+        0,
+        nothing,
+        walkers.sample.points[:0],
+    )
+    walk, _ = yield from _steps(space, blocks, walk, unsaved - 2, rng)
+    centre = (
+        _solve_bridge(first.log_weights[: 8 * WALKERS], walk.walkers.log_weights) + constants.BRIDGE_OFFSET
+    )
+    stride = math.ceil((steps - unsaved) / constants.SAVED_STEPS)
+    walk = walk._replace(
+        trace=nothing, stride=stride, steps=0, centre=centre, sums=0 * walk.sums, independent_steps=0
+    )
+    return (
+        yield from advance(space, blocks, walk, min(steps - unsaved, constants.STEPS_AT_ONCE), rng, first)
+    )
+
+
+def advance(
+    space: Space,
+    blocks: Indices,
+    walk: Walk,
+    steps: int,
+    rng: np.random.Generator,
+    proposed: Weighed | None = None,
+) -> Calls[tuple[Walk, Pool]]:
+    """Take more steps, and return also what they add to the pool."""
+    before = walk.trace.log_weights.size
+    walk, latest = yield from _steps(space, blocks, walk, math.ceil(steps / walk.stride) * walk.stride, rng)
+    proposed = stack([*latest, proposed] if proposed else latest or [take(walk.walkers, slice(0))])
+    held, log_evidence = take(walk.trace, slice(before, None)), walk.evidence().value
+    # Where the proposals hardly overlap the walkers, ln Z comes out far too low and would let in junk.
+    log_evidence = max(log_evidence, float(np.median(held.log_weights)) - constants.BRIDGE_OFFSET)
+    n_proposed, n_held = proposed.log_weights.size, held.log_weights.size
+    worth = float(np.median(rough_ess(space, walk._replace(trace=held))))
+
+    # A state that a walker kept is one point, with the weight of all its repeats.
+    moved = np.ones(n_held, bool)
+    moved[WALKERS:] = held.sample.log_posterior[WALKERS:] != held.sample.log_posterior[:-WALKERS]
+    moved[WALKERS:] |= (held.sample.points[WALKERS:] != held.sample.points[:-WALKERS]).any(axis=1)
+    rows = walk.series(np.arange(n_held)).ravel()
+    firsts = np.flatnonzero(moved[rows])
+    both = stack([proposed, take(held, rows[firsts])])
+    counts = np.append(np.ones(n_proposed), np.diff(firsts, append=n_held) * worth / n_held)
+    # Both kinds count as draws from a blend of the mixture and the posterior, which bounds the weights.
+    weights = counts * _logistic(both.log_weights - log_evidence + math.log(worth / max(n_proposed, 1)))
+    weights *= min(kish_size(weights), worth + kish_size(weights[:n_proposed])) / weights.sum()
+    return walk, take(
+        Pool(both.sample, weights, np.append(np.arange(n_proposed), rows[firsts]) % WALKERS),
+        weights > 1e-3 * weights.mean(),
+    )
+
+
+def _steps(
+    space: Space, blocks: Indices, walk: Walk, steps: int, rng: np.random.Generator
+) -> Calls[tuple[Walk, list[Weighed]]]:
+    """Also return the last of the independent proposals."""
+    clock = walk.steps + np.arange(steps + 1)
+    is_local = np.diff(np.floor(clock * walk.local_share + 0.5)) > 0
+    left, at_once = int((~is_local).sum()), max(constants.BATCH_NUMBERS // (WALKERS * max(space.size, 50)), 1)
+    walkers, sums = take(walk.walkers, np.arange(WALKERS)), walk.sums.copy()
+    trace, outliers, nan_border, latest, waiting = [walk.trace], [walk.outliers], walk.nan_border, [], 0
+    for step, local in zip(clock[1:], is_local):
+        if local:
+            offer, log_ratios = yield from _local_offer(space, blocks, walk.mixture, walkers.sample, rng)
+            outliers.append(take(offer, [offer.log_weights.argmax()]))
+        else:
+            if not waiting:
+                waiting = min(left, at_once)
+                batch = yield from _independent(space, blocks, walk.mixture, waiting, rng)
+                latest, left = [*latest[-1:], batch], left - waiting
+                outliers.append(take(batch, np.argsort(batch.log_weights)[-constants.OUTLIERS :]))
+                nan_border = (
+                    nan_border if len(nan_border) else _nan_in_bulk(space, walk.mixture, batch, walkers)
+                )
+            waiting -= 1
+            offer = take(batch, slice(waiting * WALKERS, (waiting + 1) * WALKERS))
+            log_ratios = offer.log_weights - walkers.log_weights
+            sums[0] += _logistic(offer.log_weights - walk.centre)
+            sums[1] += _logistic(walk.centre - walkers.log_weights)
+        accepted = np.flatnonzero(-rng.standard_exponential(WALKERS) < log_ratios)
+        put(walkers, accepted, take(offer, accepted))
+        sums[2, accepted] += not local
+        if step % walk.stride == 0:
+            trace.append(take(walkers, np.arange(WALKERS)))
+    worst = stack(outliers)
+    return walk._replace(
+        walkers=walkers,
+        trace=stack(trace),
+        steps=walk.steps + steps,
+        sums=sums,
+        independent_steps=walk.independent_steps + int((~is_local).sum()),
+        outliers=take(worst, np.argsort(worst.log_weights)[-constants.OUTLIERS :]),
+        nan_border=nan_border,
+    ), latest
+
+
+def _nan_in_bulk(space: Space, mixture: Mixture, batch: Weighed, walkers: Weighed) -> Matrix:
+    points = batch.sample.points[np.isnan(batch.sample.values[:, LOG_LIKELIHOOD])]
+    log_densities = densities(mixture, space.periodic, points)[0][:, LOG_DENSITY]
+    usual = np.quantile(walkers.sample.log_posterior - walkers.log_weights, constants.BULK)
+    return points[np.argsort(-log_densities)[: int((log_densities > usual).any())]]
+
+
+def _local_offer(
+    space: Space, blocks: Indices, mixture: Mixture, now: Sample, rng: np.random.Generator
+) -> Calls[tuple[Weighed, Vector]]:
+    """Give each walker one of the local moves. Return the proposals, and ln of their Metropolis ratios."""
+    shaped = rng.random(WALKERS) < constants.SHAPED_SHARE
+    proposal = moves.Proposal(np.empty(now.points.shape), np.empty(WALKERS), np.empty(WALKERS))
+    put(proposal, shaped, moves.component_step(space, mixture, now.points[shaped], rng))
+    put(proposal, ~shaped, moves.one_coordinate(space, blocks, mixture, now.points[~shaped], rng))
+    points, log_hastings, log_densities = proposal
+    points[~(log_hastings > -math.inf), 0] = math.nan
+    sample = yield from _evaluate(space, blocks, points)
+    log_ratios = sample.log_posterior - now.log_posterior + np.fmax(log_hastings, -math.inf)
+    return Weighed(sample, sample.log_posterior - np.fmax(log_densities, -1e100)), log_ratios
+
+
+def rough_ess(space: Space, walk: Walk) -> Vector:
+    """Return each coordinate's effective sample size, from how much the walkers' means differ."""
+    points = walk.series(walk.trace.sample.points)
+    if space.periodic.any():
+        points = np.where(space.periodic, np.cos(2 * np.pi * (points - points[0, 0]) + 1), points)
+    points = points - points[0, 0]
+    ess = WALKERS * points.var(axis=(0, 1)) / (points.mean(axis=1).var(axis=0) + 1e-300)
+    return ess.clip(1, points.shape[0] * points.shape[1])  # type: ignore[no-any-return]
+
+
+def thinned(walk: Walk, most: int) -> Walk:
+    """Halve the trace if it has more than so many steps."""
+    saved = walk.trace.log_weights.size // WALKERS
+    if saved <= most:
+        return walk
+    rows = np.arange(saved * WALKERS).reshape(saved, WALKERS)[1::2].ravel()
+    return walk._replace(trace=take(walk.trace, rows), stride=2 * walk.stride)
+
+
+def merged(pools: list[Pool], most: int, rng: np.random.Generator) -> Pool:
+    """Join pools, and keep about `most` points by Russian roulette on the lighter ones."""
+    pool = stack(pools)
+    if pool.weights.size <= most:
+        return pool
+    least = pool.weights.sum() / most
+    keep = rng.random(pool.weights.size) * least < pool.weights
+    return take(pool._replace(weights=np.maximum(pool.weights, least)), keep)

@@ -1,0 +1,76 @@
+"""The phases that find the rough coordinates and scan them. scans.py has the parts."""
+
+import numpy as np
+
+from niic.algorithms.auto import climbing, constants, forecast, peaks, sampling, scans, verdict
+from niic.algorithms.auto.records import stack, take
+from niic.algorithms.auto.space import Calls
+from niic.algorithms.auto.state import State, Task
+
+
+def examine(task: Task, state: State, rng: np.random.Generator) -> Calls[None]:
+    """Look along each coordinate through the best peak. One that was rough at another peak stays rough."""
+    space, old = task.space, state.rough
+    point, state.examined_height = (
+        state.peaks.shapes.means[state.peaks.log_posterior.argmax()],
+        state.peaks.best,
+    )
+    if not verdict.trusts_start(task, state):
+        bumpy = yield from scans.bumpy_columns(space, point, np.setdiff1d(space.columns, old.columns), rng)
+        found = [scans.no_rough(space.size)]
+        for column in np.unique(np.concatenate([old.columns, *map(state.like, bumpy)])):
+            new = yield from scans.measure(space, point, column, rng)
+            found.append(new if new.columns.size else take(old, old.columns == column))
+        state.rough = scans.distinct(stack(found))
+    if len(state.blocks):
+        _choose_order(task, state)
+
+
+def _choose_order(task: Task, state: State) -> None:
+    """Order the blocks by the member that tells them apart best, so that no mode is cut in two."""
+    space = task.space
+    widths = state.peaks.shapes.widths[state.peaks.log_posterior.argmax()] / space.spread
+    faults = widths.clip(max=1.0) + 4 * space.periodic - 2 * np.isin(space.columns, state.rough.columns)
+    if key := int(faults[state.blocks].mean(axis=0).argmin()):
+        state.blocks, state.pool = np.roll(state.blocks, -key, axis=1), None
+        state.peaks, state.shoulders = (
+            each._replace(
+                shapes=peaks.of_climbers(each.climbers(), state.blocks).shapes,
+                step=0 * each.step + state.step,
+            )
+            for each in (state.peaks, state.shoulders)
+        )
+        state.planned_steps = 0
+
+
+def scan(task: Task, state: State, rng: np.random.Generator) -> Calls[None]:
+    """Make a round of trials on each rough coordinate that lacks witnesses."""
+    space, known, (masses, short, _) = task.space, state.peaks, verdict.unseen(task, state)
+    sums = masses.sum(axis=1)
+    rows = np.flatnonzero(short | (sums > min(constants.UNSEEN / 2 / sums.size, 0.5 * sums.max())))
+    calls = min(state.calls // 4, constants.SCAN_CALLS) / rows.size
+    for row in rows:
+        column, length = state.rough.columns[row], state.rough.lengths[row]
+        count = max(int(calls / (length + forecast.climb_calls(space.size))), constants.SIGNAL_WITNESSES)
+        need = masses[row] / max(sums[row], 1e-300)
+        need[known.log_posterior.argmax()] += short[row]
+        bases = known.shapes.means[sampling.resample(need + 0.3 * known.shares(), count, rng)]
+        ends = yield from climbing.climb(
+            task, state, (yield from scans.trials(space, state.rough, row, bases, rng)), True
+        )
+        landings = stack(
+            [
+                state.landings,
+                scans.Landings(np.full(len(ends.points), column), ends.points[:, column], ends.log_posterior),
+            ]
+        )
+        state.landings = take(
+            landings, landings.log_posterior > state.peaks.log_posterior.min() - constants.SAME_LANDING
+        )
+
+        # A long scan finds the highest peaks cheaply, but then they hide the lower ones.
+        high = (ends.log_posterior > need @ known.log_posterior / need.sum() - 1).sum() / count
+        length *= 0.5 if high > constants.CROWDED else 2 if high < constants.SPARSE else 1
+        lengths = state.rough.lengths.copy()
+        lengths[row] = scans.bounded_length(length, state.rough.cells[row])
+        state.rough = state.rough._replace(lengths=lengths)

@@ -1,0 +1,168 @@
+"""The phases that draw from the posterior: walks under a frozen mixture, and annealing if those go badly."""
+
+import math
+
+import numpy as np
+
+from niic.algorithms.auto import annealing, climbing, constants, peaks, proposal, sampling, verdict
+from niic.algorithms.auto.records import stack, take
+from niic.algorithms.auto.sampling import WALKERS, Checks, Pool, Walk
+from niic.algorithms.auto.space import Calls
+from niic.algorithms.auto.state import Draws, State, Task
+from niic.kernel.evaluate import thetas
+from niic.stats.convergence import diagnose
+
+SHORTEST_WALK = 16  # steps that a new mixture would need in any case
+
+
+def walk(task: Task, state: State, rng: np.random.Generator) -> Calls[None]:
+    """Go on with the latest walk if that is the cheaper way to pass the checks, and else begin a new one."""
+    before, best = state.latest, state.draws
+    if before and (steps := _steps_to_add(task, state, before)):
+        steps = min(steps, constants.STEPS_AT_ONCE)
+        walk, pool = yield from sampling.advance(task.space, state.blocks, before.walk, steps, rng)
+        walk = sampling.thinned(walk, max(2 * constants.SAVED_STEPS, 12 * task.target_ess // WALKERS))
+        born, state.total_steps = before.born, state.total_steps + steps
+    else:
+        (walk, pool), born = (yield from _begin(task, state, rng)), state.step
+    size = task.space.size
+    most = min(constants.POOL_POINTS + 10 * size**2, 3 * constants.BATCH_NUMBERS // size)
+    state.pool = sampling.merged([state.pool, pool] if state.pool else [pool], most, rng)
+    state.latest = latest = Draws(
+        walk._replace(outliers=take(walk.outliers, slice(0))), check(task, walk), born, state.step
+    )
+    state.better = None
+    state.peaks = peaks.connected(task.space, state.peaks, walk.trace.sample.points)
+    yield from _climb_from_outliers(task, state, walk)
+
+    failed = verdict.failures(task, state, latest)
+    if verdict.settled(failed):
+        value, error = walk.evidence()
+        state.least_evidence = max(
+            state.least_evidence, value - constants.SCORE_LIMIT * error - latest.checks.fringe
+        )
+    elif latest.checks.far > 0.2 or "new" not in failed:
+        state.trouble += 1 + (latest.checks.far > 0.2)
+    if best and best.born != born and _rank(task, state, best) > _rank(task, state, latest):
+        state.better = best
+
+
+def _rank(task: Task, state: State, draws: Draws) -> tuple[bool, bool, float]:
+    failed = verdict.failures(task, state, draws)
+    return not failed, not failed.keys() & {"new", "lost"}, draws.checks.ess
+
+
+def steps_lacking(task: Task, draws: Draws) -> int:
+    """Return the further steps after which a walk should have enough effective draws and a precise ln Z."""
+    by_error = (draws.walk.evidence().error / constants.EVIDENCE_ERROR) ** 2
+    factor = max(1.08 * task.target_ess / max(draws.checks.ess, 1.0), min(by_error, 1e6), 1.15)
+    return math.ceil(draws.walk.steps * (factor - 1))
+
+
+def _steps_to_add(task: Task, state: State, draws: Draws) -> int:
+    failed, taken = verdict.failures(task, state, draws), draws.walk.steps
+    if "new" in failed or state.annealed or not state.pool:
+        return 0
+    steps = steps_lacking(task, draws) if verdict.settled(failed) else 0
+    efficient = draws.checks.ess >= constants.GOOD_EFFICIENCY * taken * WALKERS
+    worth_it = efficient or steps <= max(constants.GROWTH * state.total_steps, SHORTEST_WALK)
+    return max(steps * worth_it, state.planned_steps - taken)
+
+
+def _begin(task: Task, state: State, rng: np.random.Generator) -> Calls[tuple[Walk, Pool]]:
+    space, last = task.space, state.latest
+    new_share = verdict.new_share(task, state, last) if last else 1.0
+    if new_share > 0.9 and not state.annealed:
+        state.pool, state.total_steps = None, 0
+    steps = max(
+        constants.FIRST_STEPS * (3 if state.pool else 2) // 2 + space.size // 4,
+        int(constants.GROWTH * state.total_steps),
+    )
+    acceptance = 1.0
+    if state.pool and last:
+        mixture = proposal.refined(
+            space, state.peaks, state.shoulders, state.pool, last.walk, new_share, state.trouble > 1, rng
+        )
+        acceptance = last.walk.acceptance() if state.total_steps > 2 * SHORTEST_WALK else 1.0
+    else:
+        mixture = proposal.first(space, state.peaks, state.shoulders, state.start, state.blocks, rng)
+        state.start = state.start[:0]
+    local_share = next(share for least, share in constants.LOCAL_SHARES if acceptance >= least)
+    top = yield from space.evaluate(state.peaks.shapes.means[[state.peaks.log_masses.argmax()]])
+    walk, pool = yield from sampling.begin(
+        space, state.blocks, mixture, state.pool, top, steps, local_share, rng
+    )
+    state.planned_steps, state.total_steps = steps - sampling.burn_in(steps), state.total_steps + steps
+    # Earlier draws came from a poorer mixture, so they fade.
+    state.pool, state.annealed = state.pool and state.pool._replace(weights=0.5 * state.pool.weights), False
+    return walk, pool
+
+
+def _climb_from_outliers(task: Task, state: State, walk: Walk) -> Calls[None]:
+    """Examine the proposals that the mixture explained least, and a draw that is higher than every peak."""
+    limit = (
+        walk.evidence().value
+        + math.log(constants.OUTLIER_WEIGHT)
+        + 2 * constants.COVERED_PER_DIMENSION * task.space.size
+    )
+    best = take(walk.trace.sample, [walk.trace.sample.log_posterior.argmax()])
+    origins = [
+        take(walk.outliers.sample, walk.outliers.log_weights > limit),
+        take(best, best.log_posterior > state.peaks.best + constants.SAME_HEIGHT),
+    ]
+    yield from climbing.climb(task, state, stack(origins), False)
+
+
+def chains(task: Task, walk: Walk) -> np.ndarray:
+    """Return the thetas, shape (CHAINS, n, n_parm). A chain is the steps of one walker after another."""
+    points = walk.series(walk.trace.sample.points).reshape(-1, task.space.size)
+    return thetas(task.space.prior, task.space.standard(points)[0]).reshape(
+        constants.CHAINS, -1, task.priors.free.size
+    )
+
+
+def check(task: Task, walk: Walk) -> Checks:
+    excess = walk.series(walk.trace.log_weights) - walk.evidence().value
+    ess, rhat = float(sampling.rough_ess(task.space, walk).min()), math.inf
+    if ess > 0.8 * task.target_ess or task.space.size <= constants.SHARED_AXES:
+        found, free = diagnose(chains(task, walk), task.priors.periods, task.blocks), task.priors.free
+        ess, rhat = float(found.ess[free].min()), float(found.rhat[free].max())
+
+    # Where no mixture fits well the weights are spread widely. It is then enough that few draws lie beyond
+    # that spread, provided that the walkers also move freely between high weights and low.
+    low, middle = np.quantile(excess, [0.16, 0.5])
+    allowance = max(middle + constants.SCORE_LIMIT * (middle - low) - math.log(constants.FAR_WEIGHT), 0.0)
+    far, fringe = (
+        float((excess > math.log(each) + allowance).mean())
+        for each in (constants.FAR_WEIGHT, constants.FRINGE_WEIGHT)
+    )
+    if allowance:
+        ess = min(ess, float(diagnose(excess.reshape(constants.CHAINS, -1, 1)).ess[0]))
+        fringe = far
+
+    half, drifts = max(excess.shape[1] // 2, 1), []
+    for series in (
+        np.minimum(excess, middle + 10).clip(middle - 10),
+        walk.series(walk.trace.sample.log_posterior),
+    ):
+        changes = series[:, -half:].mean(axis=1) - series[:, :half].mean(axis=1)
+        drifts.append(abs(changes.mean()) / (changes.std() / math.sqrt(WALKERS) + 1e-6))
+    return Checks(ess, rhat, far, fringe, float(np.max(drifts)))
+
+
+def anneal(task: Task, state: State, rng: np.random.Generator) -> Calls[None]:
+    """Each attempt takes four times the steps of the one before."""
+    steps = (3 * constants.FIRST_STEPS + task.space.size) // 2 * 4**state.anneals
+    pool = yield from annealing.anneal(task.space, state.blocks, steps, rng)
+    state.anneals, state.trouble = state.anneals + 1, 2
+    if pool:
+        old = state.pool
+        if old and state.latest and state.latest.checks.far < 0.2:
+            state.pool = stack(
+                [pool, old._replace(weights=old.weights * min(1, pool.weights.sum() / old.weights.sum()))]
+            )
+        else:
+            state.pool = pool
+        draws, state.annealed = take(pool.sample, sampling.resample(pool.weights, 8 * WALKERS, rng)), True
+        yield from climbing.climb(task, state, take(draws, slice(constants.OUTLIERS)), False)
+        state.peaks = peaks.connected(task.space, state.peaks, draws.points)
