@@ -54,7 +54,7 @@ def sample(
     A nested sampler's `prior_transform`, with the `names` of its values, can take their place.
     A `vectorized` one takes theta of shape (n, parameters) and returns n values.
     A model that does not compile gets one core unless given a number of `processes`, or a `pool` with `map`.
-    `keys` are those of input.ini in lower case, and `seed`.
+    `keys` are those of input.ini in lower case, and `seed`. `start` also takes points or a `Result`.
     The algorithm is `auto` unless told otherwise. Draws stay in memory unless there is a `results_dir`.
     Ctrl-C stops the run. A notebook gets the draws so far, and a script a KeyboardInterrupt with a `result`.
     """
@@ -88,10 +88,11 @@ def run(
             else str(value)
         )
 
+    keys, start = job.take_start(keys)
     renamed = {"init_rand_seed" if key == "seed" else key: value for key, value in keys.items()}
     overrides = [f"{key}={spelt(value)}" for key, value in renamed.items() if value is not None]
     options = launch.Options(threads, resume, overwrite, progress, processes, pool)
-    return _perform(lambda: job.from_ini(Path(path), overrides), options)
+    return _perform(lambda: job.from_ini(Path(path), overrides, start), options)
 
 
 def load(path: str | os.PathLike[str], burn: int | None = None) -> Result:

@@ -1,5 +1,7 @@
 """What compiled code and Python hand to each other.
 
+`auto` asks for `Points` and is given `Values`. `classic` hands out a `Stack` and is given a `Leg`.
+
 A rung is one chain at one temperature. A batch is some steps on every rung, then swaps. A stack is
 many batches with all tuning frozen. A leg is the part of a stack that one call of the kernel runs:
 how a stack is cut into legs, and how its rungs are shared among workers, never changes a result.
@@ -28,25 +30,15 @@ CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ct
 # How a call of the model, or a leg, ended. Zero is a failure because a callback that raises returns it.
 RAISED, OK, INFINITE, NEVER_FINITE = 0, 1, 2, 3
 
-# Columns of `Chains.states` and of the archive. The coordinates start at POINT.
+# Columns of `Chains.states`. The coordinates start at POINT.
 LOG_LIKELIHOOD, LOG_PRIOR, MARK, POINT = 0, 1, 2, 3
 
-# The kinds of step. `classic` takes only MIRROR.
-MIRROR, JUMP, WALK, SHUFFLE, CREEP, SWING, SWAY, NUDGE, REDRAW, HALF_TURN, PERMUTE, REPLACE, CLIMB = range(13)
-N_MOVES = 13
-
 # Columns of `Stack.tally`. A swap is booked on the earlier rung of a pair of neighbours.
-STEPS, ACCEPTED, CALLS, NANS, SWAPS_TRIED, SWAPS_TAKEN, SWAP_CHANCE, ROUND_TRIPS = range(8)
-JUMPS, BRIDGE_THERE, BRIDGE_BACK = 8, 9, 10
-MOVE_CALLS = 11
-MOVE_DISTANCE = MOVE_CALLS + N_MOVES
-N_TALLIES = MOVE_DISTANCE + N_MOVES
-
-# Columns of `Leg.archive` that come before a copy of the rung's state.
-ARCHIVE_RUNG, ARCHIVE_JUMPS, ARCHIVE_THERE, ARCHIVE_BACK, ARCHIVE_STATE = range(5)
+N_TALLIES = 7
+STEPS, ACCEPTED, CALLS, NANS, SWAPS_TRIED, SWAPS_TAKEN, ROUND_TRIPS = range(N_TALLIES)
 
 # Which pairs are offered a swap after a batch.
-NEIGHBOURS, ANY_PAIR, EVEN_ODD = 0, 1, 2
+NEIGHBOURS, ANY_PAIR = 0, 1
 
 
 class Prior(NamedTuple):
@@ -88,40 +80,11 @@ class Chains(NamedTuple):
     streams: Stream  # (n_rungs, 4)
     shared: Stream  # (4,), for batch lengths and swaps; every worker draws the same numbers from it
     clock: Indices  # (3,): steps done, the step that ends the batch in hand, batches done
-    shapes: Matrix  # (n_rungs, n_free, n_free) where the rungs take CLIMB steps, else (n_rungs, 0, 0)
-
-
-class Components(NamedTuple):
-    """The components of some mixtures. Each is a Gaussian with a small share of heavy tail."""
-
-    means: Matrix  # (n_components, n_free)
-    roots: Matrix  # Cholesky factors of the covariances, padded with zeros to a multiple of four rows
-    whiteners: Matrix  # their inverses
-    log_scales: Vector  # minus ln of each factor's determinant
-
-
-class Moves(NamedTuple):
-    """What `auto` has learnt about how to step."""
-
-    odds: Matrix  # (n_rungs, N_MOVES), cumulative probabilities of the moves
-    spans: Indices  # (n_rungs, 2), the first of the components in a rung's mixture, and their count
-    log_shares: Matrix  # (n_rungs, 1 + the largest count), ln weight of the prior, then of each component
-    warped: Indices  # (n_rungs, n_free), 1 where the mixture describes a coordinate's log odds
-    log_evidence: Vector  # (n_rungs,), a guess that centres the bridge sums
-    picks: Vector  # (n_free,), cumulative probabilities of redrawing each coordinate
-    blocks: Indices  # (n_blocks, block size), exchangeable coordinates
-    components: Components
-
-    def of(self, rungs: Indices) -> "Moves":
-        """Return the moves of new rungs that are copies of these ones."""
-        by_rung = ("odds", "spans", "log_shares", "warped", "log_evidence")
-        return self._replace(**{name: getattr(self, name)[rungs] for name in by_rung})
 
 
 class Tuning(NamedTuple):
     betas: Vector  # (n_rungs,)
     widths: Matrix  # (n_rungs, n_free), the scale of a step along each coordinate
-    moves: Moves | None  # None takes only MIRROR steps
 
 
 class Plan(NamedTuple):
@@ -133,12 +96,9 @@ class Plan(NamedTuple):
     jitter: int
     swap_rule: int
     n_swaps: int  # proposals after a batch; 0 means that the rungs never meet
-    ladder: int  # rungs in one ladder; EVEN_ODD never pairs rungs of different ladders
-    effort: Indices  # (n_rungs,), a rung rests through all but its last this many steps of a batch
     chain: Indices  # (n_rungs,), the number of the chain that a rung is saved as, or -1
     save_from: int  # the first step saved
     thin: int
-    archive_every: Indices  # (n_rungs,), steps between the states kept for the tuner, or 0
 
 
 class Stack(NamedTuple):
@@ -191,7 +151,6 @@ class Leg(NamedTuple):
     tally: Matrix
     best: Matrix
     nan_at: Matrix
-    archive: Matrix  # rows of ARCHIVE_STATE + POINT + n_free; each rung's are in order of time
     failure: Failure | None
 
 
@@ -202,11 +161,6 @@ class Scratch(NamedTuple):
     theta: Vector  # (n_parm,)
     calls: Vector  # (1,), odd during a call of the model: see `watchdog.record`
     value: Vector  # for what a callback returns
-    folded: Vector  # a point with its exchangeable blocks in order
-    order: Indices  # (n_blocks,), where those blocks came from
-    offset: Vector  # these two are padded like `Components.roots`
-    noise: Vector
-    terms: Matrix  # (2, 3, components): see `kernel.mixture.weigh`
 
 
 def new_value() -> Vector:
@@ -214,27 +168,14 @@ def new_value() -> Vector:
     return np.zeros(1 + MAX_BLOBS)
 
 
-def new_scratch(prior: Prior, moves: Moves | None) -> Scratch:
-    n_free = prior.lower.size
-    n_blocks, n_components = (len(moves.blocks), moves.log_shares.shape[1]) if moves else (0, 0)
+def new_scratch(prior: Prior) -> Scratch:
     watched = watchdog.record(prior.template)
-    return Scratch(
-        proposal=np.zeros(n_free),
-        theta=watched[1:],
-        calls=watched[:1],
-        value=new_value(),
-        folded=np.zeros(n_free),
-        order=np.zeros(n_blocks, dtype=np.int64),
-        offset=np.zeros(n_free + 3),
-        noise=np.zeros(n_free + 3),
-        terms=np.zeros((2, 3, n_components)),
-    )
+    return Scratch(np.zeros(prior.lower.size), theta=watched[1:], calls=watched[:1], value=new_value())
 
 
 def apart(n_rungs: int, steps: int) -> Plan:
     """Plan so many steps on rungs that never swap and record nothing."""
-    zeros = np.zeros(n_rungs, np.int64)
-    return Plan(steps, steps, steps, 0, NEIGHBOURS, 0, n_rungs, zeros + steps, zeros - 1, 0, 1, zeros)
+    return Plan(steps, steps, steps, 0, NEIGHBOURS, 0, np.full(n_rungs, -1), 0, 1)
 
 
 def new_stack(chains: Chains, tuning: Tuning, plan: Plan) -> Stack:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from niic.state import Failure, Leg, Stack, Target
+from niic.state import Failure, Leg, Matrix, Points, Stack, Target, Values, Vector
 
 
 class Progress(NamedTuple):
@@ -14,17 +14,16 @@ class Progress(NamedTuple):
 
 
 class Tuner(Protocol):
-    """A state machine that hands out stacks and learns from them. Only the leading worker has one.
+    """A state machine that hands out work and learns from its outcome. Only the leading worker has one.
 
         tuner.start()  # or tuner.restore(saved)
         while tuner.proceed():
-            tuner.absorb(some leg of tuner.stack, run on tuner.target)
+            tuner.absorb(the outcome of some of its work, done on tuner.target)
 
     It can be saved between any two of these calls, and never looks at the budgets or the time.
 
     Draws reach a sink as a dictionary of rows by chain number. ln L at the rows of β = 1 chain k goes in the
-    same dictionary, as a column of shape (n, 1) under `state.log_likelihood_key(k)`. A folder keeps it in
-    `layout.log_likelihood_file(k)`. Without it, `result.log_likelihood` is None.
+    same dictionary, as a column of shape (n, 1) under `state.log_likelihood_key(k)`.
     """
 
     target: Target
@@ -37,24 +36,17 @@ class Tuner(Protocol):
     history: dict[str, list[np.ndarray]]
 
     @property
-    def stack(self) -> Stack: ...
-
-    @property
-    def epoch(self) -> int:
-        """Rises when the draws saved so far are withdrawn, so that the chain files start afresh."""
-
-    @property
     def calls(self) -> int:
         """Likelihood calls so far, tuning included."""
 
     def start(self) -> Failure | None:
-        """Find the starting points."""
+        """Make the first state."""
 
     def proceed(self) -> bool:
-        """Make `stack` one that has steps left, tuning if need be. Return False once the run is complete."""
+        """Have work ready to hand out, tuning if need be. Return False once the run is complete."""
 
-    def absorb(self, leg: Leg) -> None:
-        """Take in the joined result of a leg that did not fail."""
+    def known_values(self) -> tuple[Matrix, Vector]:
+        """Return a few thetas and ln L there, at which to see whether the model is still the same."""
 
     def drain(self) -> dict[str, list[np.ndarray]]:
         """Hand over the rows of `history` that arose since the last call."""
@@ -88,3 +80,38 @@ class Tuner(Protocol):
 
     def restore(self, saved: dict[str, np.ndarray]) -> None:
         """Take up what `save` gave in this or any earlier version, or raise `tuner_state.UnfitState`."""
+
+
+class StackTuner(Tuner, Protocol):
+    """Hands out stacks of Metropolis steps. The draws come out of their legs, and are only ever added to."""
+
+    @property
+    def stack(self) -> Stack: ...
+
+    def absorb(self, leg: Leg) -> None:
+        """Take in the joined result of a leg that did not fail."""
+
+
+class PointTuner(Tuner, Protocol):
+    """Hands out batches of points. It keeps its draws in its state, and replaces them whole."""
+
+    @property
+    def points(self) -> Points:
+        """Those whose values it is waiting for."""
+
+    @property
+    def factor_calls(self) -> int:
+        """Calls so far at points with `factor_only`, which `calls` leaves out."""
+
+    @property
+    def edition(self) -> int:
+        """Changes whenever `draws` does, and is 0 until there are any."""
+
+    def absorb(self, values: Values) -> None:
+        """Take in the values of any leading part of `points`."""
+
+    def draws(self) -> dict[int, Matrix]:
+        """Return all the draws, which take the place of any earlier ones. This may take 0.1 s."""
+
+
+AnyTuner = StackTuner | PointTuner

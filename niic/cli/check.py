@@ -18,7 +18,7 @@ AUTO_CALLS = (5e4, 5e6)  # the usual span, from a few parameters and one mode to
 def describe(job: Job, say: Say) -> str:
     settings = job.settings
     model = job.load(say)
-    start.fresh(settings, model)
+    start.fresh(job, model, say)
     priors, n_parm = model.priors, len(model.priors.names)
     assert settings.results_dir is not None
     results = ResultsDir(settings.results_dir)

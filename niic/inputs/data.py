@@ -4,6 +4,7 @@ The first lines settle the layout. NumPy then reads a regular file in one call. 
 at a time, which also finds what is wrong.
 """
 
+import dataclasses
 import itertools
 import re
 import unicodedata
@@ -43,6 +44,14 @@ class Table(NamedTuple):
     notes: list[str]  # what was skipped, how labels were coded, and `non_finite`
     path: Path | None
     non_finite: str | None = None  # where the table holds nan or inf, if it does
+    labelled: bool = False  # whether any column holds labels
+
+
+def header(settings: Settings) -> list[str]:
+    """Return the names of all the table's columns, if it has any."""
+    assert settings.data_file
+    with open_text(settings.data_file, MAX_DATA_BYTES) as file:
+        return _Reader(settings.data_file, file, dataclasses.replace(settings, data_columns=(0,))).header
 
 
 def read(settings: Settings) -> Table:
@@ -59,7 +68,7 @@ def read(settings: Settings) -> Table:
             values = reader.read_lines()
         notes = reader.notes + [reader.settle_labels(column, values) for column in reader.labels]
         non_finite = reader.non_finite(values)
-    return Table(values, notes + ([non_finite] if non_finite else []), path, non_finite)
+    return Table(values, notes + ([non_finite] if non_finite else []), path, non_finite, bool(reader.labels))
 
 
 class _Labels(dict[str, float]):

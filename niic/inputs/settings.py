@@ -21,6 +21,7 @@ from niic.limits import MAX_CHAINS, MAX_COUNT, MAX_PARAMETERS
 
 STACK, TUNING_STACKS = 500, 40  # by default classic tunes after each of so many stacks of this length
 HOTTEST = 1e-3
+SEARCHES = ("quick", "normal", "deep")  # in rising order
 
 _POSITIVE = real(0.0, strict=True)
 _FRACTION = real(0.0, 1.0)
@@ -64,6 +65,8 @@ class Settings:
     init_rand_seed: int = _key("init_rand_seed", whole(-(2**63), 2**63 - 1), 0)
     n_parm: int | None = _key("N_parm", whole(1, MAX_PARAMETERS))
     target_ess: int = _auto("Target_ESS", whole(1), 2000)
+    search: str = _auto("Search", choice(*SEARCHES), "normal")
+    start: Path | None = _auto("Start", values.path)
     on_error: str = _key("On_error", choice("stop", "reject"), "stop")
     max_calls: int = _key("Max_calls", lambda value: optional(whole(1))(value) or MAX_COUNT, 10**9)
     max_seconds: float | None = _key("Max_seconds", optional(_POSITIVE))
@@ -149,6 +152,8 @@ class Settings:
         settings = cls(**given, entries=dict(entries), folder=folder)
         settings = dataclasses.replace(settings, **_ladder_defaults(settings) | _schedule_defaults(settings))
         _check_output(settings)
+        if settings.start:
+            settings.check_takes_start()
         if settings.reads("beta_values"):
             _check_ladder(settings)
         if settings.reads("n_iter"):
@@ -173,6 +178,11 @@ class Settings:
     def refusal(self, name: str, reason: str) -> InputError:
         """Return the error "place: Key = value reason", for a key in lower case."""
         return self.entries.get(name, Entry(KEYS[name]["spelling"], getattr(self, name))).refusal(reason)
+
+    def check_takes_start(self) -> None:
+        if not self.reads("start"):
+            advice = f"Under {self.algorithm}, give the first point with Loci_init and init_loci."
+            raise self.entries.get("start", Entry("start", "...")).refusal(f"is for Algorithm auto. {advice}")
 
     def check_parameters(self, names: list[str], bounds: Iterable[Iterable[float]]) -> None:
         """Refuse settings that do not fit the prior, whose bounds are a (lower, upper) for each name."""

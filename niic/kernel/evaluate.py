@@ -107,7 +107,7 @@ def values_at(target: Target, points: Points) -> Values:
     """Evaluate the model at each point in turn, without leaving compiled code."""
     if points.factor_only:
         target = target._replace(likelihood=target.factor, factor=0, n_blobs=0)
-    coordinates, scratch = np.ascontiguousarray(points.coordinates), new_scratch(target.prior, None)
+    coordinates, scratch = np.ascontiguousarray(points.coordinates), new_scratch(target.prior)
     rows, tally = np.empty((len(coordinates), 2 + target.n_blobs)), np.zeros(N_TALLIES)
     status = _fill_values(target, scratch, coordinates, rows, tally, np.zeros(coordinates.shape[1]))
     failure = None
@@ -148,7 +148,7 @@ def first_chains(
 
     Return the chains, one row of tally for the calls spent, and a point that gave NaN if it counts any.
     """
-    scratch = new_scratch(target.prior, None)
+    scratch = new_scratch(target.prior)
     n_free = scratch.proposal.size
     chains = new_chains(np.zeros((n_rungs, POINT + n_free)), seed, "rungs")
     states = chains.states

@@ -9,14 +9,12 @@ from niic.kernel.metropolis import Trace, explore
 from niic.kernel.rng import below
 from niic.kernel.swap import swap
 from niic.state import (
-    ARCHIVE_STATE,
     OK,
     Chains,
     Failure,
     Leg,
     Link,
     Matrix,
-    Moves,
     Plan,
     Scratch,
     Stack,
@@ -50,7 +48,6 @@ def end_batch(stack: Stack) -> None:
 def _run(
     target: Target,
     stack: Stack,
-    moves: Moves | None,  # an argument of its own, so that numba compiles only the branch in use
     link: Link,
     scratch: Scratch,
     trace: Trace,
@@ -65,9 +62,9 @@ def _run(
         _begin_batch(chains, plan)
         stop = min(clock[1], end)
         for rung in range(link.first, link.last):
-            status = explore(target, stack, moves, scratch, trace, rung, stop)
+            status = explore(target, stack, scratch, trace, rung, stop)
             if status != OK:
-                trace.counts[1] = rung
+                trace.failed[0] = rung
                 break
         clock[0] = stop
         if stop == clock[1] and plan.n_swaps:
@@ -85,7 +82,7 @@ def run_leg(target: Target, stack: Stack, link: Link, steps: int) -> tuple[Leg, 
     Also return, by chain, the rows to save: theta, ln prior + beta ln L, the iteration, the moves accepted.
     A chain at beta = 1 has ln L itself beside them, under its `log_likelihood_key`.
     """
-    plan, betas, moves = stack.plan, stack.tuning.betas, stack.tuning.moves
+    plan, betas = stack.plan, stack.tuning.betas
     chains = Chains._make(array.copy() for array in stack.chains)
     own = Stack(chains, stack.tuning, plan, stack.tally.copy(), stack.best.copy(), stack.nan_at.copy())
     mine = slice(link.first, link.last)
@@ -99,20 +96,15 @@ def run_leg(target: Target, stack: Stack, link: Link, steps: int) -> tuple[Leg, 
     next_row, next_save = np.zeros(betas.size, np.int64), np.full(betas.size, -1)
     next_row[saved], next_save[saved] = np.arange(len(saved)) * len(saves), saves.start
     rows = np.empty((len(saved) * len(saves), target.prior.template.size + 3))
-    every = plan.archive_every[mine]
-    every = every[every > 0]
-    archive = np.empty(((end // every - begin // every).sum(), ARCHIVE_STATE + chains.states.shape[1]))
-    trace = Trace(rows, np.empty(len(rows)), next_row, next_save, archive, np.zeros(2, np.int64))
+    trace = Trace(rows, np.empty(len(rows)), next_row, next_save, np.zeros(1, np.int64))
 
-    scratch = new_scratch(target.prior, moves)
-    status = _run(target, own, moves, link, scratch, trace, end, betas.min(), betas.max())
+    scratch = new_scratch(target.prior)
+    status = _run(target, own, link, scratch, trace, end, betas.min(), betas.max())
     failure = None
     if status != OK:
-        failure = Failure(status, int(trace.counts[1]), thetas(target.prior, scratch.proposal[None])[0])
-    chains = chains._replace(
-        states=chains.states[mine], streams=chains.streams[mine], shapes=chains.shapes[mine]
-    )
-    leg = Leg(chains, own.tally[mine], own.best[mine], own.nan_at[mine], archive[: trace.counts[0]], failure)
+        failure = Failure(status, int(trace.failed[0]), thetas(target.prior, scratch.proposal[None])[0])
+    chains = chains._replace(states=chains.states[mine], streams=chains.streams[mine])
+    leg = Leg(chains, own.tally[mine], own.best[mine], own.nan_at[mine], failure)
     by_rung = rows.reshape(len(saved), len(saves), rows.shape[1])
     to_save = {int(plan.chain[rung]): block for rung, block in zip(saved, by_rung)}
     for rung, column in zip(saved, trace.log_likelihoods.reshape(len(saved), len(saves), 1)):
@@ -125,41 +117,25 @@ def join(legs: list[Leg]) -> Leg:
     """Put together the workers' parts of a leg, given in order."""
     if len(legs) == 1:
         return legs[0]
-    states, streams, shared, clock, shapes = zip(*(leg.chains for leg in legs))
-    chains = Chains(
-        np.concatenate(states), np.concatenate(streams), shared[0], clock[0], np.concatenate(shapes)
-    )
-    tally, best, nan_at, archive = (np.concatenate(part) for part in zip(*(leg[1:-1] for leg in legs)))
-    return Leg(chains, tally, best, nan_at, archive, next((leg.failure for leg in legs if leg.failure), None))
-
-
-def _efforts(stack: Stack) -> np.ndarray:
-    return np.minimum(stack.plan.effort, stack.plan.batch + stack.plan.jitter)
+    states, streams, shared, clock = zip(*(leg.chains for leg in legs))
+    chains = Chains(np.concatenate(states), np.concatenate(streams), shared[0], clock[0])
+    tally, best, nan_at = (np.concatenate(part) for part in zip(*(leg[1:-1] for leg in legs)))
+    return Leg(chains, tally, best, nan_at, next((leg.failure for leg in legs if leg.failure), None))
 
 
 def shares(stack: Stack, workers: int) -> list[tuple[int, int]]:
-    """Cut the rungs into at most `workers` runs of about equal work, none of them empty."""
-    efforts = _efforts(stack)
-    middles = np.cumsum(efforts) - efforts / 2
-    owners = (middles * min(workers, efforts.size) / efforts.sum()).astype(int)
-    cuts = [0, *(np.flatnonzero(np.diff(owners)) + 1).tolist(), efforts.size]
-    return list(zip(cuts[:-1], cuts[1:]))  # noqa: RUF007
+    """Cut the rungs into at most `workers` runs of about equal length, none of them empty."""
+    n_rungs = stack.tuning.betas.size
+    count = min(workers, n_rungs)
+    return [(k * n_rungs // count, (k + 1) * n_rungs // count) for k in range(count)]
 
 
 def alone(stack: Stack) -> Link:
     return Link(0, stack.tuning.betas.size, 0, 1, np.zeros(0), 0)
 
 
-def steps_within(stack: Stack, calls: int) -> int:
-    """Return a number of steps that cannot spend more than `calls`, and 0 only if a single step could."""
-    efforts = _efforts(stack)
-    batches = calls // int(efforts.sum()) - 1
-    return max(calls // efforts.size, batches * (stack.plan.batch - stack.plan.jitter), 0)
-
-
 def bytes_per_step(target: Target, stack: Stack) -> float:
-    """Return the memory that the records of one step take, on average, over all rungs."""
-    plan = stack.plan
-    rows = np.count_nonzero(plan.chain >= 0) / plan.thin * (target.prior.template.size + 3)
-    archived = (1 / plan.archive_every[plan.archive_every > 0]).sum()
-    return 8 * float(rows + archived * (ARCHIVE_STATE + stack.chains.states.shape[1]))
+    """Return the memory that the saved rows of one step take, on average, over all rungs."""
+    return (
+        8 * int(np.count_nonzero(stack.plan.chain >= 0)) / stack.plan.thin * (target.prior.template.size + 3)
+    )

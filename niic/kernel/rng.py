@@ -21,13 +21,7 @@ def new_streams(seed: int, purpose: str, count: int) -> Stream:
 def new_chains(states: Matrix, seed: int, purpose: str) -> Chains:
     """Return rungs at step 0, with a copy of `states` and streams of their own."""
     streams = new_streams(seed, purpose, len(states) + 1)
-    return Chains(
-        np.array(states, order="C"),
-        streams[1:],
-        streams[0],
-        np.zeros(3, np.int64),
-        np.zeros((len(states), 0, 0)),
-    )
+    return Chains(np.array(states, order="C"), streams[1:], streams[0], np.zeros(3, np.int64))
 
 
 def _layer_edges() -> Vector:

@@ -6,11 +6,9 @@ from niic.compile.jit import inline
 from niic.kernel.rng import below, uniform
 from niic.state import (
     ANY_PAIR,
-    EVEN_ODD,
     LOG_LIKELIHOOD,
     MARK,
     ROUND_TRIPS,
-    SWAP_CHANCE,
     SWAPS_TAKEN,
     SWAPS_TRIED,
     Chains,
@@ -28,25 +26,18 @@ def swap(chains: Chains, betas: Vector, plan: Plan, tally: Matrix, hottest: floa
     """Offer the swaps that follow a batch. ln L is stored untempered, so they cost no call."""
     states, stream = chains.states, chains.shared
     n_rungs = betas.size
-    for offer in range(n_rungs if plan.swap_rule == EVEN_ODD else plan.n_swaps):
-        if plan.swap_rule == EVEN_ODD:
-            i, level = offer, offer % plan.ladder
-            if (level + chains.clock[2]) & 1 or level == plan.ladder - 1:
-                continue
-        else:
-            i = below(stream, n_rungs - 1)
+    for _ in range(plan.n_swaps):
+        i = below(stream, n_rungs - 1)
         j = i + 1
         if plan.swap_rule == ANY_PAIR:
             j = below(stream, n_rungs - 1)
             j += j >= i
         gain = (betas[i] - betas[j]) * (states[j, LOG_LIKELIHOOD] - states[i, LOG_LIKELIHOOD])
-        chance = math.exp(min(gain, 0.0))
-        taken = uniform(stream) < chance
+        taken = uniform(stream) < math.exp(min(gain, 0.0))
         if abs(i - j) == 1:
             pair = min(i, j)
             tally[pair, SWAPS_TRIED] += 1.0
             tally[pair, SWAPS_TAKEN] += taken
-            tally[pair, SWAP_CHANCE] += chance
         if taken:
             for column in range(states.shape[1]):
                 states[i, column], states[j, column] = states[j, column], states[i, column]

@@ -64,7 +64,7 @@ class Threads:
         if self._seconds_per_call is None:
             return self._run_on(self.size, order)
         stack, plan = order.stack, order.stack.plan
-        per_batch = int(np.minimum(plan.effort, plan.batch).sum())
+        per_batch = plan.batch * stack.tuning.betas.size
         self._headcount = self._headcount or Headcount(self.size, self._seconds_per_call, per_batch)
         kind = (per_batch, plan.n_swaps, plan.chain.max() >= 0 and stack.chains.clock[0] >= plan.save_from)
         threads = self._headcount.choose(kind, order.steps * per_batch / plan.batch)

@@ -16,7 +16,7 @@ from niic.results import nii_c
 from niic.state import Matrix
 from niic.stats.convergence import FEWEST_EFFECTIVE
 from niic.stats.labels import Period
-from niic.storage import checkpoint, layout
+from niic.storage import checkpoint, editions, layout
 from niic.storage.layout import FORMAT
 from niic.storage.lock import is_live
 from niic.storage.reading import ArrayChain, Chain, NpyChain, TextChain, opened, read_history
@@ -127,18 +127,31 @@ def from_folder(folder: Path) -> SavedRun:
         record, chains, others, history = nii_c.read(folder, _history(folder))
         hot = partial(nii_c.last_run, others, len(record["names"]) + 3)
         return SavedRun(record, chains, hot, partial(dict, history), {})
-    record = _record(folder / layout.RECORD)
+    while True:
+        record = _record(folder / layout.RECORD)
+        run = _from_record(folder, record)
+        if _record(folder / layout.RECORD).get(editions.DIGEST) == record.get(editions.DIGEST):
+            return run  # otherwise a live run replaced its draws while they were being opened
+
+
+def _from_record(folder: Path, record: dict[str, Any]) -> SavedRun:
     if record["status"] == "running" and not is_live(folder):
         record["killed"] = True
-    chains = [_chain(folder / entry["file"], record) for entry in record["chains"] if entry["beta"] == 1]
+    cold = [folder / entry["file"] for entry in record["chains"] if entry["beta"] == 1]
+    chains = [editions.opened(path, record, partial(_chain, record=record)) for path in cold]
     if record["status"] != "running":
         record["reasons"] = [*_cut_short(folder, record), *record.get("reasons", ())]
     extras = _extras(folder / layout.EXTRAS)
     names = log_likelihood_files((record.get("report") or {}).get("betas") or []).values()
     paths = [folder / name for name in names if name in record.get("lengths", ())]
-    columns = [NpyChain(path, 1) for path in paths if path.exists()]
-    history_of_run = partial(_own_history, folder, record)
-    return SavedRun(record, chains, _hot(folder, record), history_of_run, extras, columns)
+    found = (editions.opened(path, record, _column) for path in paths)
+    columns = [column for column in found if column]
+    history = partial(_own_history, folder, record)
+    return SavedRun(record, chains, _hot(folder, record), history, extras, columns)
+
+
+def _column(path: Path) -> Chain | None:
+    return NpyChain(path, 1) if path.exists() else None
 
 
 def _cut_short(folder: Path, record: dict[str, Any]) -> list[str]:
@@ -154,8 +167,12 @@ def _cut_short(folder: Path, record: dict[str, Any]) -> list[str]:
         f"{path.name} has only {size:,} of the {lengths[path.name]:,} bytes that the run wrote, so draws are "
         "missing. Copy the file again."
         for path in paths
-        if (size := path.stat().st_size if path.exists() else 0) < lengths.get(path.name, 0)
+        if (size := editions.opened(path, record, _size)) < lengths.get(path.name, 0)
     ]
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0
 
 
 def _still_holds(folder: Path, record: dict[str, Any]) -> bool:

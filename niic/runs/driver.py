@@ -77,9 +77,9 @@ def _run(job: Job, options: Options, display: Display, ranks: "Leader | None") -
             results.refuse_results()
         model = job.load(display.note, options.resume)
         if results and options.resume and results.holds_results():
-            first = start.resumed(settings, model, results)
+            first = start.resumed(job, model, results, display.note)
         else:
-            first = start.fresh(settings, model)
+            first = start.fresh(job, model, display.note)
         tuner = first.tuner
         chains = settings.n_beta if settings.reads("n_beta") else None
         team = held.enter_context(workers.team(model, tuner.target.prior, chains))
@@ -118,8 +118,9 @@ def _close(stop: loop.Stop, tuner: Tuner, team: Team, sink: Sink, model: "Model"
     if not (stop.error or model.interrupted):
         report = tuner.report()
         sink.record["reasons"] = nan_border.reasons(model, report.get("nan_border"))
+        best = [report["best"]["point"]] if report["best"] else []
         try:
-            model.recheck(np.vstack([report["best"]["point"], start.coldest(tuner)[0]]))
+            model.recheck(np.vstack([*best, tuner.known_values()[0]]))
         except NiicError as error:
             stop = loop.Stop("failed", None, error)
     sink.record |= {"status": stop.status, "stopped_by": stop.stopped_by}

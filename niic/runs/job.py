@@ -27,6 +27,13 @@ class Job:
     loader: Callable[[Say], "Model"]
     sources: list[Path] = dataclasses.field(default_factory=list)  # the files read, besides the model's
     shape: tuple[int, ...] = ()  # of the data file's table, once it is loaded
+    start: Any = None  # what Python gave as start=, if that is no path
+
+    def __post_init__(self) -> None:
+        if self.start is None:
+            self.start = self.settings.start
+        else:
+            self.settings.check_takes_start()
 
     def load(self, say: Say, resuming: bool = False) -> "Model":
         model = self.loader(say)
@@ -67,7 +74,13 @@ def _stored_builds(folder: Path) -> dict[str, str]:
         return {}
 
 
-def from_ini(path: Path, overrides: Iterable[str]) -> Job:
+def take_start(keys: dict[str, Any]) -> tuple[dict[str, Any], Any]:
+    """Part the settings from a start that is no path, and so cannot be one of them."""
+    held = [key for key in keys if key.lower() == "start" and not isinstance(keys[key], str | os.PathLike)]
+    return {key: keys[key] for key in keys if key not in held}, keys[held[0]] if held else None
+
+
+def from_ini(path: Path, overrides: Iterable[str], start: Any = None) -> Job:
     file = ini.read(path, list(overrides))
 
     def loader(say: Say) -> "Model":
@@ -83,12 +96,18 @@ def from_ini(path: Path, overrides: Iterable[str]) -> Job:
             say(note)
         return model
 
-    job = Job(file.settings, loader, [path, *filter(None, [file.settings.data_file])])
+    job = Job(
+        file.settings,
+        loader,
+        [path, *filter(None, [file.settings.data_file, file.settings.start])],
+        start=start,
+    )
     return job
 
 
 def from_functions(keys: dict[str, Any], *functions: Any, vectorized: Any = False) -> Job:
     """Return the job of these keywords and the arguments of `load.from_functions`."""
+    keys, start = take_start(keys)
     settings = Settings.from_keywords(**keys)
     for name in ("model_dir", "data_file", "data_columns", "ndim_data", "delimiter"):
         if name in settings.given:
@@ -102,4 +121,4 @@ def from_functions(keys: dict[str, Any], *functions: Any, vectorized: Any = Fals
         settings.check_parameters(model.priors.names, model.priors.bounds)
         return model
 
-    return Job(settings, loader)
+    return Job(settings, loader, start=start)

@@ -3,20 +3,17 @@
 import os
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
-from niic.algorithms.base import Tuner
+from niic.algorithms.base import AnyTuner
 from niic.algorithms.choose import new_tuner
 from niic.algorithms.tuner_state import UnfitState
 from niic.errors import InputError
 from niic.inputs.settings import Settings
-from niic.kernel.evaluate import thetas
+from niic.runs import start_points
 from niic.runs.job import Job, Say
-from niic.state import LOG_LIKELIHOOD, POINT, Matrix, Vector
 from niic.storage import files, layout, resume, space
 from niic.storage.folder import Folder, empty_files
 from niic.storage.results_dir import ResultsDir
-from niic.storage.sinks import Memory, Sink, update
+from niic.storage.sinks import Memory, Sink, edited, update
 from niic.version import __version__
 
 if TYPE_CHECKING:
@@ -26,31 +23,39 @@ if TYPE_CHECKING:
 class Start(NamedTuple):
     """A run that has passed its checks, and has yet to touch the disk."""
 
-    tuner: Tuner
+    tuner: AnyTuner
     record: dict[str, Any]
     lengths: dict[str, int] | None = None  # of the files, if it goes on from a checkpoint
     fault: str | None = None  # what is wrong with the newest checkpoint, if it goes on from the one before
 
 
-def fresh(settings: Settings, model: "Model") -> Start:
+def fresh(job: Job, model: "Model", say: Say) -> Start:
+    settings = job.settings
+    points = None if job.start is None else start_points.read(job.start, settings, model.priors, say)
     seed = settings.init_rand_seed if settings.init_rand_seed > 0 else 1 + int.from_bytes(os.urandom(6))
-    tuner = _tuner(settings, model, seed)
+    tuner = new_tuner(settings, model.priors, model.target, model.blocks, seed, points)
     if failure := tuner.start():
         raise model.error(failure)
-    return Start(tuner, new_record(settings, model, seed))
+    return Start(
+        tuner, new_record(settings, model, seed) | {"start_points": 0 if points is None else len(points)}
+    )
 
 
-def resumed(settings: Settings, model: "Model", results: ResultsDir) -> Start:
+def resumed(job: Job, model: "Model", results: ResultsDir, say: Say) -> Start:
     found, fault = resume.latest(results.path)
     old = found.record
-    settings = resume.with_old_defaults(settings, old)
+    settings = resume.with_old_defaults(job.settings, old)
     record = new_record(
         settings, model, settings.init_rand_seed if settings.init_rand_seed > 0 else old["seed"]
     )
     resume.check_same_run(results.path, old, record, settings)
+    if job.start is not None and not old.get("start_points"):
+        resume.refuse(results.path, ["it began without a Start, which only a new run can take"])
+    if job.start is not None and record["settings"]["start"] != old["settings"]["start"]:
+        say("The run keeps the start that it began with, so the new Start has no effect.")
     lengths = {name: length for name, (length, _) in found.ends.items()}
     space.check(settings, len(record["names"]), results.path, sum(lengths.values()))
-    tuner = _tuner(settings, model, record["seed"])
+    tuner = new_tuner(settings, model.priors, model.target, model.blocks, record["seed"])
     try:
         tuner.restore(found.state)
     except UnfitState as unfit:
@@ -58,9 +63,9 @@ def resumed(settings: Settings, model: "Model", results: ResultsDir) -> Start:
             results.path, [f"the checkpoint does not fit this niic, since {unfit}"]
         ) from None
     # This sees what no hash can, such as an edit to a file that the model reads.
-    if change := model.log_likelihood.changed(*coldest(tuner)):
+    if change := model.log_likelihood.changed(*tuner.known_values()):
         resume.refuse(results.path, [f"the model has changed, or a file that it reads: {change}"])
-    return Start(tuner, old | record, lengths, fault)
+    return Start(tuner, {"lengths": lengths} | old | record, lengths, fault)
 
 
 def open_sink(
@@ -101,28 +106,26 @@ def _create(start: Start, job: Job, model: "Model", results: ResultsDir, overwri
     if not overwrite:
         results.refuse_results()  # another run may have come and gone in the meantime
     results.clear(old, names, copies)
-    folder = Folder(results.path, record, lengths)
+    folder = Folder(results.path, record, lengths, tuner)
     folder.checkpoint(tuner, lambda action: action())
     results.settle()
     return folder
 
 
 def _reopen(start: Start, lengths: dict[str, int], results: ResultsDir, say: Say) -> Folder:
+    if edited(start.tuner):  # which writes more kinds of file than it did in format 1
+        empty = empty_files(start.record, start.tuner)
+        results.replaced(added := [name for name in empty if name not in start.record["files"]])
+        start.record["files"], lengths = [*start.record["files"], *added], empty | lengths
     results.claim()
     with files.writing(results.path):
         (results.path / layout.EXTRAS).unlink(missing_ok=True)
         if start.fault:
             say(f"In {results.path}, {start.fault}. Going on from the checkpoint before it.")
             (results.path / layout.CHECKPOINT).unlink(missing_ok=True)
-    folder = Folder(results.path, start.record, lengths)
+    folder = Folder(results.path, start.record, lengths, start.tuner)
     folder.write_record()
     return folder
-
-
-def coldest(tuner: Tuner) -> tuple[Matrix, Vector]:
-    """Return where the two coldest rungs are, and ln L there."""
-    states = tuner.stack.chains.states[np.argsort(-tuner.stack.tuning.betas)[:2]]
-    return thetas(tuner.target.prior, states[:, POINT:]), states[:, LOG_LIKELIHOOD]
 
 
 def new_record(settings: Settings, model: "Model", seed: int) -> dict[str, Any]:
@@ -146,7 +149,3 @@ def new_record(settings: Settings, model: "Model", seed: int) -> dict[str, Any]:
         "hashes": model.hashes,
         "builds": model.builds,
     }
-
-
-def _tuner(settings: Settings, model: "Model", seed: int) -> Tuner:
-    return new_tuner(settings, model.priors, model.likelihood, model.factor, model.data, model.blocks, seed)

@@ -27,20 +27,21 @@ def draft(path: Path) -> Path:
     return path.with_name(f".{path.name}.niic.tmp")
 
 
-def replace(path: Path, content: bytes, keep_as: Path | None = None) -> None:
+def replace(path: Path, content: bytes, keep_as: Path | None = None, via: Path | None = None) -> None:
     """Put `content` at `path` whole or not at all. What was there moves to `keep_as`, if that is given."""
+    via = via or draft(path)
     with writing(path):
         try:
-            with draft(path).open("wb") as file:
+            with via.open("wb") as file:
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
         except OSError:
-            draft(path).unlink(missing_ok=True)
+            via.unlink(missing_ok=True)
             raise
         if keep_as is not None and path.exists():
             os.replace(path, keep_as)
-        os.replace(draft(path), path)
+        os.replace(via, path)
 
 
 def sync(paths: Iterable[Path]) -> None:

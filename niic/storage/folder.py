@@ -1,7 +1,8 @@
 """The sink that writes a results folder.
 
-Every file only grows, and a checkpoint records how long each was. So going back to a checkpoint is
-cutting the files back to those lengths, and whatever lies beyond them, such as half a row, does no harm.
+Its files only grow, and a checkpoint records how long each was. So going back to a checkpoint is cutting the
+files back to those lengths, and whatever lies beyond them, such as half a row, does no harm. The exception
+is draws that a tuner replaces whole. The checkpoint holds those itself, and `editions` writes their files.
 """
 
 import functools
@@ -16,7 +17,8 @@ from typing import Any
 from niic.state import Matrix
 from niic.storage import checkpoint, files, history, layout
 from niic.storage.chains import NPY_HEADER, ChainFiles, npy_header
-from niic.storage.sinks import Checkpointed, OnEachHost, log_likelihood_files, saved_chains, update
+from niic.storage.editions import Editions
+from niic.storage.sinks import Checkpointed, OnEachHost, draw_files, edited, update
 
 TAIL = 4096  # bytes at the end of each file that a checkpoint vouches for
 HISTORY_SECONDS = 1.0
@@ -33,32 +35,36 @@ def tail_checksum(path: Path, length: int) -> int:
 
 
 def empty_files(record: dict[str, Any], tuner: Checkpointed) -> dict[str, int]:
-    """Return the files that a new run extends, each with the length at which it begins."""
-    header = NPY_HEADER if record["settings"]["chain_format"] == "npy" else 0
+    """Return the files that a new run writes, each with the length at which it begins."""
+    npy = _npy_widths(record)
     others = history.file_names(tuner.history, len(record["report"]["betas"]))
-    columns = dict.fromkeys(log_likelihood_files(record["report"]["betas"]).values(), NPY_HEADER)
-    return {chain["file"]: header for chain in record["chains"]} | columns | dict.fromkeys(others, 0)
+    return {name: NPY_HEADER * (name in npy) for name in [*draw_files(record).values(), *others]}
+
+
+def _npy_widths(record: dict[str, Any]) -> dict[str, int]:
+    """Return the number of columns in each file of draws that is not text."""
+    npy, width = record["settings"]["chain_format"] == "npy", len(record["names"]) + 3
+    return {name: 1 if key < 0 else width for key, name in draw_files(record).items() if npy or key < 0}
 
 
 class Folder:
-    def __init__(self, path: Path, record: dict[str, Any], lengths: dict[str, int]) -> None:
-        """Bring the files to these lengths: those of a checkpoint, or those of `empty_files`."""
+    def __init__(
+        self, path: Path, record: dict[str, Any], lengths: dict[str, int], tuner: Checkpointed
+    ) -> None:
+        """Bring the files that grow to these lengths: those of a checkpoint, or those of `empty_files`."""
         self.path, self.record = path.absolute(), record
-        self._npy = record["settings"]["chain_format"] == "npy"
-        betas = record["report"]["betas"]
-        self._chains = {chain: entry["file"] for chain, entry in saved_chains(record, betas).items()}
-        self._widths = dict.fromkeys(self._chains.values(), len(record["names"]) + 3) if self._npy else {}
-        for key, name in log_likelihood_files(betas).items():
-            if name in lengths:
-                self._chains[key], self._widths[name] = name, 1
-        self._paths = {chain: str(self.path / name) for chain, name in self._chains.items()}
-        self._empty = {name: NPY_HEADER if name in self._widths else 0 for name in self._chains.values()}
+        self._npy, self._widths = record["settings"]["chain_format"] == "npy", _npy_widths(record)
+        self._editions = None
+        if source := edited(tuner):
+            self._editions = Editions(self.path, record, source)
+            lengths = {name: end for name, end in lengths.items() if name not in draw_files(record).values()}
+        self._chains = {key: name for key, name in draw_files(record).items() if name in lengths}
+        self._paths = {key: str(self.path / name) for key, name in self._chains.items()}
         self._lengths = dict(lengths)
         self._synced = dict(self._lengths)
-        seeds = history.seed_lines(record["seed"], len(betas))
+        seeds = history.seed_lines(record["seed"], len(record["report"]["betas"]))
         self._unwritten = {} if lengths[layout.SEEDS] else {layout.SEEDS: seeds}
         self._history_due = time.monotonic() + HISTORY_SECONDS
-        self._withdrawn = False
         self._flusher, self._unflushed = files.Flusher(), 0
         self._cut()
 
@@ -76,18 +82,15 @@ class Folder:
         if time.monotonic() >= self._history_due:
             self._write_history(tuner)
 
-    def start_afresh(self, tuner: Checkpointed) -> None:
-        if not self._empty.items() <= self._lengths.items():
-            self._lengths |= self._empty
-            self._withdrawn = True
-            self.checkpoint(tuner, lambda action: action())
+    def lacks_draws(self, tuner: Checkpointed) -> bool:
+        return self._editions is not None and self._editions.behind
 
     def checkpoint(self, tuner: Checkpointed, on_each_host: OnEachHost) -> None:
-        if not self._withdrawn and self.record["status"] != "running":
+        if self.record["status"] != "running":
             self._cut()  # a leg that was thrown away may have left rows
         self._write_history(tuner)
         update(self.record, tuner)
-        self.record["lengths"] = dict(self._lengths)
+        self._prepare_record()
         # The rows reach the disk before the checkpoint that counts on them.
         grown = [self.path / name for name, length in self._lengths.items() if length != self._synced[name]]
         self._flusher.attempt(lambda: on_each_host(functools.partial(files.sync, grown)))
@@ -95,17 +98,19 @@ class Folder:
         with files.writing(self.path):
             ends = {name: [end, tail_checksum(self.path / name, end)] for name, end in self._lengths.items()}
         content = checkpoint.encode(checkpoint.Checkpoint(self.record, ends, tuner.save()))
-        # Withdrawn draws stay in the files until neither checkpoint counts on them.
-        for _ in range(1 + self._withdrawn):
-            files.replace(self.path / layout.CHECKPOINT, content, self.path / layout.PREVIOUS_CHECKPOINT)
+        files.replace(self.path / layout.CHECKPOINT, content, self.path / layout.PREVIOUS_CHECKPOINT)
         self.write_record()
         files.sync_names(self.path)
-        if self._withdrawn:
-            self._cut()
-            self._withdrawn = False
 
     def write_record(self) -> None:
+        """Replace run.json, and with it any draws that are replaced whole."""
+        self._prepare_record()
         files.replace(self.path / layout.RECORD, json.dumps(self.record, indent=1).encode() + b"\n")
+        if self._editions:
+            self._editions.publish()
+
+    def _prepare_record(self) -> None:
+        self.record["lengths"] = self._lengths | (self._editions.prepare() if self._editions else {})
 
     def _write_history(self, tuner: Checkpointed) -> None:
         for name, lines in history.as_text(tuner.drain()).items():

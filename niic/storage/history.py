@@ -1,4 +1,4 @@
-"""The small files that tell how a run was tuned, in Nii-C's layout."""
+"""The small files that tell how a run was tuned. Those of `classic` have Nii-C's layout."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -11,6 +11,7 @@ from niic.storage import layout
 def file_names(kinds: Iterable[str], n_chains: int) -> list[str]:
     """Return the files for these kinds of row in `Tuner.history`."""
     names = {"ladder": [layout.LADDER], "swaps": [layout.SWAP_RATES], "start": [layout.STARTS]}
+    names["rounds"] = [layout.ROUNDS]
     names["widths"] = [layout.widths_file(chain) for chain in range(n_chains)]
     return [layout.SEEDS, *(name for kind in kinds for name in names[kind])]
 
@@ -33,10 +34,11 @@ def as_text(rows: dict[str, list[np.ndarray]]) -> dict[str, str]:
         for name, line in stack:
             lines[name].append(line)
     for betas in rows.get("ladder", ()):
-        # Nii-C's format rounds small betas to zero, so it is kept only beside Nii-C's other files.
-        lines[layout.LADDER].append(_line("%f " if "widths" in rows else "%e ", betas))
+        lines[layout.LADDER].append(_line("%f ", betas))
     for swaps in rows.get("swaps", ()):
         lines[layout.SWAP_RATES].append(f"{int(swaps[0])}" + _line(" %f", swaps[1:]))
+    for row in rows.get("rounds", ()):
+        lines[layout.ROUNDS].append(f"{int(row[0])}" + _line(" %.10g", row[1:]))
     return {name: "".join(parts) for name, parts in lines.items()}
 
 

@@ -7,6 +7,7 @@ CHECKPOINT = "checkpoint"
 PREVIOUS_CHECKPOINT = "checkpoint.previous"
 LOCK = ".lock"
 STARTING = ".starting"  # there until the first checkpoint, while the folder holds nothing of value
+WAITING = ".*.niic.next"  # new files of draws that have yet to take their own names
 PLOTS = "plots"
 FIGURE_LIST = ".niic-figures"  # beside the figures: the name and digest of each that niic wrote
 PICTURES = ("png", "pdf", "svg")

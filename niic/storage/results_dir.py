@@ -68,7 +68,8 @@ class ResultsDir:
                     f"The run would replace {self.path / name}, which is not a result of niic's. "
                     "Move it away, or set another results_dir."
                 )
-        drafts = [files.draft(Path(name)).name for name in ALWAYS]
+        drafts = [files.draft(Path(name)).name for name in [*ALWAYS, *earlier]]
+        drafts += [path.name for path in self.path.glob(layout.WAITING)]
         plots = [f"{layout.PLOTS}/{name}" for name in figures.own_files(self.path / layout.PLOTS)]
         return self._present(dict.fromkeys([*earlier, *drafts, *plots]))
 

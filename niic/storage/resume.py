@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from niic.errors import InputError, option
-from niic.inputs.settings import KEYS, Settings
+from niic.inputs.settings import KEYS, SEARCHES, Settings
 from niic.storage import checkpoint, layout
 from niic.storage.checkpoint import Checkpoint, Damaged
 from niic.storage.folder import tail_checksum
@@ -14,7 +14,8 @@ from niic.storage.folder import tail_checksum
 FREE = {"max_calls", "max_seconds", "checkpoint_seconds", "results_dir", "model_dir", "fout_len", "n_parm"}
 FREE |= {"data_file", "data_columns", "ndim_data", "delimiter", "init_rand_seed"}
 FREE |= {"on_error"}  # it matters only from the point at which the run would have stopped
-MAY_RISE = {"n_iter", "target_ess"}
+FREE |= {"start"}  # the checkpoint holds its points
+MAY_RISE = {"n_iter", "target_ess", "search"}
 FOLLOW_N_ITER = {"n_iter_a_stack", "n_stoptune", "n_stoptuneladder", "i_save_begin"}  # by default
 
 
@@ -89,12 +90,13 @@ def _changed_settings(old: dict[str, Any], settings: Settings) -> list[str]:
     changes = []
     for name, now in settings.to_json().items():
         before = old.get(name, now)
-        if (
-            before != now
-            and settings.reads(name)
-            and name not in FREE
-            and not (name in MAY_RISE and now > before)
-        ):
+        if before != now and settings.reads(name) and name not in FREE and not _rises(name, before, now):
             rule = ", but may only rise" * (name in MAY_RISE)
             changes.append(f"{KEYS[name]['spelling']} was {before} and is now {now}{rule}")
     return changes
+
+
+def _rises(name: str, before: Any, now: Any) -> bool:
+    if name == "search":
+        return SEARCHES.index(now) > SEARCHES.index(before)
+    return name in MAY_RISE and now > before

@@ -10,7 +10,7 @@ from scipy import stats
 from niic import state
 from niic.algorithms.totals import after
 from niic.compile.jit import compiled
-from niic.kernel import loop, moves, swap
+from niic.kernel import loop, metropolis, rng, swap
 from niic.kernel.barrier import board_size
 from niic.kernel.evaluate import first_chains
 from niic.model.load import from_functions
@@ -30,8 +30,8 @@ def target():
 
 def new_stack(target, rule, steps, thin=1):
     rungs = np.arange(BETAS.size)
-    plan = state.Plan(steps, 50, 3, 2, rule, 2, rungs.size, rungs + 9, rungs, 0, thin, 0 * rungs)
-    tuning = state.Tuning(BETAS, np.array([[9.0], [5.0], [3.0], [2.0]]), None)
+    plan = state.Plan(steps, 50, 3, 2, rule, 2, rungs, 0, thin)
+    tuning = state.Tuning(BETAS, np.array([[9.0], [5.0], [3.0], [2.0]]))
     return state.new_stack(first_chains(target, rungs.size, 11)[0], tuning, plan)
 
 
@@ -43,7 +43,7 @@ def least_p_value(target, rule):
     return min(stats.kstest(rows[rung][1:, 0], law.cdf).pvalue for rung, law in enumerate(laws))
 
 
-@pytest.mark.parametrize("rule", [state.NEIGHBOURS, state.ANY_PAIR, state.EVEN_ODD])
+@pytest.mark.parametrize("rule", [state.NEIGHBOURS, state.ANY_PAIR])
 def test_each_rung_samples_its_tempered_target(target, rule):
     # Correct code fails 4 times in 10,000.
     assert least_p_value(target, rule) > 1e-4
@@ -54,10 +54,12 @@ def clamp(x, lower, upper):
 
 
 def eager(stream):
-    return 0.1 * moves.uniform(stream)
+    return 0.1 * rng.uniform(stream)
 
 
-@pytest.mark.parametrize(("module", "name", "broken"), [(moves, "reflect", clamp), (swap, "uniform", eager)])
+@pytest.mark.parametrize(
+    ("module", "name", "broken"), [(metropolis, "reflect", clamp), (swap, "uniform", eager)]
+)
 def test_the_same_check_catches_a_broken_move_or_swap(target, monkeypatch, module, name, broken):
     monkeypatch.setattr(module, name, broken)
     monkeypatch.setattr(loop, "_run", compiled(loop._run.__wrapped__))

@@ -9,9 +9,8 @@ import pytest
 import rig
 
 import niic
-from niic.runs import job, start
+from niic.runs import job
 from niic.storage import files
-from niic.storage.folder import Folder
 
 EVERY_KIND = pytest.mark.parametrize(
     ("algorithm", "chain_format"), [(a, f) for a in ("classic", "auto") for f in ("text", "npy")]
@@ -198,45 +197,6 @@ def test_a_kill_while_overwriting_or_before_the_first_checkpoint(project, monkey
     with monkeypatch.context() as patch, pytest.raises(Killed):
         die_at_rename(patch, count)
         niic.run(project.ini, overwrite=True, checkpoint_seconds=1e-3)
-    niic.run(project.ini, resume=True)
-    assert project.output() == expected
-
-
-class Withdrawing:
-    """A tuner that withdraws its draws after a number of steps."""
-
-    def __init__(self, tuner):
-        self._tuner = tuner
-
-    def __getattr__(self, name):
-        return getattr(self._tuner, name)
-
-    @property
-    def epoch(self):
-        return int(self._tuner.state.main.chains.clock[0] >= 2000)
-
-
-@pytest.mark.parametrize("chain_format", ["text", "npy"])
-@pytest.mark.parametrize("damaged", [False, True])
-@pytest.mark.parametrize("count", range(6))
-def test_a_kill_while_draws_are_being_withdrawn(project, monkeypatch, chain_format, damaged, count):
-    project.configure(Chain_Format=chain_format)
-    monkeypatch.setattr(start, "new_tuner", lambda *args, real=start.new_tuner: Withdrawing(real(*args)))
-    expected = unbroken(project)
-    assert niic.load(project.folder / "unbroken", burn=0).samples.shape == (1000, 3)
-    for n_iter in (1500, 1800):
-        niic.run(project.ini, resume=True, n_iter=n_iter)
-
-    with monkeypatch.context() as patch, pytest.raises(Killed):
-
-        def start_afresh(self, source, real=Folder.start_afresh):
-            die_at_rename(patch, count)
-            real(self, source)
-
-        patch.setattr(Folder, "start_afresh", start_afresh)
-        niic.run(project.ini, resume=True)
-    if damaged and (project.folder / "results/checkpoint").exists():
-        flip_a_byte(project.folder / "results/checkpoint")
     niic.run(project.ini, resume=True)
     assert project.output() == expected
 

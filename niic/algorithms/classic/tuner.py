@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from niic.algorithms import tuner_state
-from niic.algorithms.base import Progress, Tuner
+from niic.algorithms.base import Progress, StackTuner
 from niic.algorithms.classic import stored
 from niic.algorithms.classic.nan_border import Border, highest_border, matters
 from niic.algorithms.classic.rules import choose_widths, trial_widths, tune_ladder
@@ -31,11 +31,10 @@ from niic.state import (
     Stack,
     Target,
     Tuning,
+    Vector,
     apart,
     new_stack,
 )
-
-ALWAYS = 2**40  # an effort longer than any batch
 
 
 @dataclass
@@ -50,9 +49,7 @@ class State:
     border: Border | None = None  # the highest found so far, once a chain at β = 1 has met NaN
 
 
-class Classic(Tuner):
-    epoch = 0
-
+class Classic(StackTuner):
     def __init__(self, settings: Settings, priors: Priors, target: Target, seed: int) -> None:
         self.settings, self.priors, self.target, self.seed = settings, priors, target, seed
         self.ranges = priors.ranges[priors.free]
@@ -106,6 +103,10 @@ class Classic(Tuner):
         if leg.chains.clock[0] == state.span_end:
             self.history["swaps"].append(np.append(state.span_end, swap_rates(leg.tally - state.span_tally)))
 
+    def known_values(self) -> tuple[Matrix, Vector]:
+        states = self.stack.chains.states[np.argsort(-self.stack.tuning.betas)[:2]]
+        return thetas(self.target.prior, states[:, POINT:]), states[:, LOG_LIKELIHOOD]
+
     def progress(self) -> Progress:
         done, n_iter = int(self.state.main.chains.clock[0]), self.settings.n_iter
         phase = "tuning" if done < self._tuning_end() or self.state.trial else "sampling"
@@ -122,7 +123,6 @@ class Classic(Tuner):
             **self._totals().report(self.target.prior),
             "nan_border": self._nan_border(),
             "log_evidence": None,
-            "modes": [],
             "reasons": [],
             "notes": [],
         }
@@ -160,7 +160,7 @@ class Classic(Tuner):
 
     def _first_state(self, chains: Chains, totals: Totals) -> State:
         s, end = self.settings, self._span_end(0)
-        tuning = Tuning(np.array(s.beta_values, dtype=float), _first_widths(s, self.priors), None)
+        tuning = Tuning(np.array(s.beta_values, dtype=float), _first_widths(s, self.priors))
         main = new_stack(chains, tuning, self._plan(end))
         return State(main, end, main.tally.copy(), main.tally.copy(), np.zeros(0, np.int64), None, totals)
 
@@ -238,12 +238,9 @@ class Classic(Tuner):
             jitter=s.n_iter_a_batch_rand,
             swap_rule=ANY_PAIR if s.swapmode else NEIGHBOURS,
             n_swaps=s.n_swap if s.n_beta > 1 else 0,
-            ladder=s.n_beta,
-            effort=np.full(s.n_beta, ALWAYS),
             chain=np.where(saved, rungs, -1),
             save_from=s.i_save_begin,
             thin=s.thin,
-            archive_every=np.zeros_like(rungs),
         )
 
     def _close_span(self, done: int) -> None:
@@ -270,7 +267,7 @@ class Classic(Tuner):
         widths = np.tile(main.tuning.widths[chain], (rungs.size, 1))
         widths[rungs, rungs // trials.shape[1]] = trials.ravel()
         chains = new_chains(main.chains.states[[chain] * rungs.size], self.seed, f"trial {done} {chain}")
-        tuning = Tuning(np.full(rungs.size, main.tuning.betas[chain]), widths, None)
+        tuning = Tuning(np.full(rungs.size, main.tuning.betas[chain]), widths)
         return new_stack(chains, tuning, apart(rungs.size, steps))
 
     def _close_trial(self, trial: Stack, done: int) -> None:
