@@ -15,7 +15,8 @@ Row = tuple[int, list[str]]  # a line's number and its cells
 MISSING = {"na", "n/a", "null", "none", "-", "--", "?", "\\nodata", "..."}
 # Slips, dates and quantities such as 1.O5, 2024-01-05 and <5%, but not names such as y1 and 2MASS.
 _NUMBERLIKE = re.compile(r"(?!\d+ ?[^\W\d]{3,}+(?! \d))(\W?[.,]?\d|\w\.\d)")
-_PAIRS = re.compile(r"(\s*[-+]?\d++,\d++,?)+\s*")  # whole numbers, or numbers with decimal commas
+_NAME = re.compile(r"(\d+ )?[^\W\d][\w-]*( [^\W\d]+)*( \d+)?")
+_PAIRS = re.compile(r"(\s*[-+]?\d++,\d++(,|\s*$))+\s*")  # whole numbers, or numbers with decimal commas
 
 
 class Dialect(NamedTuple):
@@ -65,27 +66,28 @@ def refusal(path: Path, line: int, text: str) -> InputError:
 
 def find_dialect(path: Path, lines: dict[int, str], stated: str, n_columns: int | None) -> Dialect:
     """Return the dialect that reads the most digits as numbers, given what the user says of the file."""
-    text, later = "\n".join(lines.values()), list(lines.values())[len(lines) // 2 :]
-    marks = [mark for mark in dict.fromkeys([stated, *";,|\t"]) if mark != "blank" and mark in text]
-    # On a tie the first wins. White space comes last, since it cannot show an empty cell.
-    order = [None, *marks] if _tabs_align(later) else [*marks, None]
+    text = "\n".join(lines.values())
+    marks = [mark for mark in dict.fromkeys([stated, *";|\t"]) if mark not in ("blank", ",") and mark in text]
+    # On a tie the first wins. White space comes late, since it cannot show an empty cell.
+    order = [None, *marks] if _tabs_align(list(lines.values())[len(lines) // 2 :]) else [*marks, None]
     commas = [False, True] if re.search(r"\d,\d", text) else [False]
-    options = [Dialect(mark, comma) for mark in order for comma in commas if not (comma and mark == ",")]
-    best = max(options, key=lambda dialect: _digits(dialect, lines)) if options[1:] else options[0]
+    options = [Dialect(mark, comma) for mark in order for comma in commas]
+    best = max(options, key=lambda dialect: _digits(dialect, lines)) if "," in text or marks else options[0]
+    if "," in text and _digits(Dialect(","), lines) >= max(_digits(best, lines) + best.decimal_comma, 1):
+        best = Dialect(",")
 
-    if best.separator == "," and all(map(_PAIRS.fullmatch, later)):
-        width, heads = len(best.split(later[-1])), [*itertools.filterfalse(_PAIRS.fullmatch, lines.values())]
+    heads = [*itertools.takewhile(lambda line: not _PAIRS.fullmatch(line), lines.values())]
+    if (later := list(lines.values())[len(heads) :]) and all(map(_PAIRS.fullmatch, later)):
+        best, width = Dialect(","), len(Dialect(",").split(later[-1]))
         if (n_columns, width) == (1, 2):
             return Dialect(None, True)
         named = heads and "," in heads[-1] and len(best.split(heads[-1]))
         if (named or n_columns or width * (stated == ",")) != width:
             doubt = f"{later[-1]!r:.40} could be {width} columns, or half as many with decimal commas."
-            remedy = (
-                f"Give it a header of {width} names or set 'Delimiter: ,', or write decimals with a point."
-            )
+            remedy = "Set 'Delimiter: ,' for the first. For the second, write points, or set 'ndim_data: 1'."
             raise refusal(path, max(lines), f"{doubt} {remedy}")
     if best.decimal_comma and best.separator != ";":
-        found = {cell: n for n in reversed(lines) for cell in re.findall(r"[\d.]+,\d+", lines[n])}
+        found = {cell: n for n in reversed(lines) for cell in re.findall(r"[\d.]+,\d\w*", lines[n])}
         if all(re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell) for cell in found):
             cell = min(found, key=found.__getitem__)
             doubt = f"{cell!r} has a comma that could mark decimals or thousands."
@@ -94,13 +96,15 @@ def find_dialect(path: Path, lines: dict[int, str], stated: str, n_columns: int 
 
 
 def _digits(dialect: Dialect, lines: dict[int, str]) -> int:
-    """Count the digits that are read as numbers, in the rows of the width that has the most."""
+    """Count the digits in numbers, and in names such as HD 1461 beside them, over the rows of one width."""
     by_width: Counter[int] = Counter()
     for line in lines.values():
         cells = dialect.split(line)
         width = len(cells) if dialect.separator is None or '"' in line else line.count(dialect.separator)
-        by_width[width] += sum(map(str.isdigit, "".join(filter(dialect.is_number, cells))))
-    return max(by_width.values())
+        if any(map(dialect.is_number, cells)):
+            read = (cell for cell in cells if _NAME.fullmatch(cell) or dialect.is_number(cell))
+            by_width[width] += sum(map(str.isdigit, "".join(read)))
+    return max(by_width.values(), default=0)
 
 
 def _tabs_align(lines: list[str]) -> bool:

@@ -193,6 +193,12 @@ def test_a_hash_inside_a_label_starts_no_comment(tmp_path):
     assert load(tmp_path, "1,CCD #1\n2,CCD #2\n3,CCD #A\n").values[:, 1].tolist() == [0, 1, 2]
 
 
+@pytest.mark.parametrize("separator", ["\t", ", ", " | ", ";"])
+def test_a_number_inside_a_name_is_not_a_column(tmp_path, separator):
+    text = "1.5,51 Peg\n2.5,HD 164922\n3.5,55 Cnc\n".replace(",", separator)
+    assert load(tmp_path, text).values.tolist() == [[1.5, 0], [2.5, 1], [3.5, 2]]
+
+
 def test_a_rare_decimal_comma_among_whole_numbers(tmp_path):
     assert load(tmp_path, "1,5;2\n" + "1;2\n" * 60).values[0].tolist() == [1.5, 2]
 
