@@ -39,7 +39,11 @@ def compute(
     rows = np.array(draws.index)
     extras: Extras = {}
     if derive and names:
-        values = _at_each(derive, thetas).reshape(-1, rows.size, len(names))
+        stored = result.likelihood_values_at(draws)
+        if stored is not None and stored.shape[2] == 1 + len(names):
+            values = stored[:, :, 1:]  # the likelihood's own blobs
+        else:
+            values = _at_each(derive, thetas).reshape(-1, rows.size, len(names))
         extras |= {"derived_names": np.array(names, dtype=str), "derived": values, "derived_rows": rows}
     if predict and table is not None and table.ndim == 2 and table.shape[1] > 1:
         points = table[np.isfinite(table[:, :2]).all(axis=1), :3].astype(float)

@@ -62,10 +62,15 @@ class Posterior:
         return None if found is None else found.flatten()
 
     def log_likelihood_at(self, draws: Draws) -> Matrix | None:
+        found = self.likelihood_values_at(draws)
+        return None if found is None else found[:, :, 0]
+
+    def likelihood_values_at(self, draws: Draws) -> Matrix | None:
+        """Return ln L and any blobs that were stored with it, shape (chains, n, 1 + blobs)."""
         columns, last = self.run.log_likelihoods, max(draws.index[-1:], default=-1)
         if not columns or len(columns) < len(self.run.chains) or any(each.size <= last for each in columns):
             return None
-        return np.array([each.take(draws.index)[:, 0] for each in columns])
+        return np.array([each.take(draws.index) for each in columns])
 
     @property
     def derived(self) -> dict[str, Vector]:

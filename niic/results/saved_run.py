@@ -52,7 +52,7 @@ class SavedRun:
     hot: Callable[[], list[Chain] | None]  # the other chains, if all were saved; None if replaced since
     history: Callable[[], History]  # as `Tuner.drain` gives it
     extras: Extras
-    log_likelihoods: Sequence[Chain] = ()  # a column for each of `chains`, if ln L was stored
+    log_likelihoods: Sequence[Chain] = ()  # ln L and any blobs for each of `chains`, if they were stored
 
     @property
     def names(self) -> list[str]:
@@ -151,7 +151,7 @@ def _from_record(folder: Path, record: dict[str, Any]) -> SavedRun:
 
 
 def _column(path: Path) -> Chain | None:
-    return NpyChain(path, 1) if path.exists() else None
+    return NpyChain(path, None) if path.exists() else None
 
 
 def _cut_short(folder: Path, record: dict[str, Any]) -> list[str]:

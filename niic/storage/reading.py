@@ -84,16 +84,20 @@ class _FileChain:
 
 
 class NpyChain(_FileChain):
-    """The length comes from the file's size: a killed run may not have brought the header up to date."""
+    """The length comes from the file's size: a killed run may not have brought the header up to date.
 
-    def __init__(self, path: Path, columns: int, keep: bool = True) -> None:
-        super().__init__(path, columns, keep)
+    The number of columns comes from the header, if it is not given.
+    """
+
+    def __init__(self, path: Path, columns: int | None, keep: bool = True) -> None:
+        super().__init__(path, columns or 1, keep)
         with self._opened() as file:
             if file.read(1):
                 file.seek(0)
                 np.lib.format.read_magic(file)
-                np.lib.format.read_array_header_1_0(file)
-            self._begin = file.tell()
+                shape, *_ = np.lib.format.read_array_header_1_0(file)
+                self._columns = columns or shape[-1]
+            self._begin, columns = file.tell(), self._columns
             self.size = (file.seek(0, os.SEEK_END) - self._begin) // (8 * columns)
             self._remember(file, self._begin, self._begin + 8 * columns * self.size)
 

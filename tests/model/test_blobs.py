@@ -54,9 +54,29 @@ def test_a_vectorized_function_takes_a_vector_by_name():
     assert model.log_likelihood.value(np.array([0.5, 0.25, 0.125])) == 0.375
 
 
-@pytest.mark.parametrize("keys", [{"algorithm": "classic", "n_iter": 2000, "n_beta": 2}], ids=["classic"])
-def test_blobs_belong_to_their_draws(keys):
-    result = niic.sample(compiled, UNIT, derived_names=["product", "above"], seed=1, progress=False, **keys)
+class Counting:
+    calls = 0
+
+    def __call__(self, a, b):
+        self.calls += 1
+        return compiled(a, b)
+
+
+@pytest.mark.parametrize("in_folder", [False, True])
+def test_auto_keeps_the_blobs_of_each_draw_with_no_further_call(in_folder, tmp_path):
+    keys = {"results_dir": tmp_path} if in_folder else {"log_prior_factor": Returns(0.0)}
+    names, function = ["product", "above"], Counting()
+    result = niic.sample(function, UNIT, derived_names=names, seed=1, progress=False, search="quick", **keys)
+    result = niic.load(tmp_path) if in_folder else result
+    assert result["product"] == pytest.approx(result["a"] * result["b"])
+    assert result.log_likelihood == pytest.approx(-result["a"])
+    checks = 200  # calls before and after the run
+    assert function.calls < result.summary()["likelihood_calls"] + checks
+
+
+def test_classic_asks_for_the_blobs_of_its_draws():
+    keys = {"algorithm": "classic", "n_iter": 2000, "n_beta": 2, "seed": 1, "progress": False}
+    result = niic.sample(compiled, UNIT, derived_names=["product", "above"], **keys)
     assert result["product"] == pytest.approx(result["a"] * result["b"])
 
 
