@@ -37,6 +37,9 @@ def sample(
     derived: Function | None = None,
     derived_names: Sequence[str] = (),
     predict: Function | None = None,
+    pointwise: Function | None = None,
+    labels: Mapping[str, str] | None = None,
+    units: Mapping[str, str] | None = None,
     vectorized: bool | int = False,
     threads: int | None = None,
     processes: int | None = None,
@@ -61,7 +64,7 @@ def sample(
     peers.refuse_keywords(keys)
     given = either(priors, prior_transform, names)
     parts = (log_prior_factor, exchangeable, derived, derived_names, predict)
-    model = (log_likelihood, given, data, *parts, args, kwargs)
+    model = (log_likelihood, given, data, *parts, args, kwargs, pointwise, labels, units)
     options = launch.Options(threads, resume, overwrite, progress, processes, pool)
     return _perform(lambda: job.from_functions(keys, *model, vectorized=vectorized), options)
 

@@ -132,11 +132,12 @@ def _close(stop: loop.Stop, tuner: Tuner, team: Team, sink: Sink, model: "Model"
 
 
 def _with_extras(done: Completed, model: "Model") -> Completed:
-    """Add what `derived` and `predict` give, while the model is at hand."""
-    if not (model.derived_names or model.predict):
+    """Add the data, and what `derived`, `predict` and `pointwise` give, while the model is at hand."""
+    if not (model.derived_names or model.predict or model.pointwise or model.observed):
         return done
     try:
         found = extras.compute(model.derived, model.derived_names, model.predict, model.table, done.result)
+        found |= extras.observations(model.pointwise, model.observed, done.result)
         done.extras = done.result.extras = found
         if done.folder and found:
             content = io.BytesIO()

@@ -33,7 +33,7 @@ def test_every_file_has_the_layout_of_nii_c(project):
         assert [bool(re.fullmatch(pattern, line)) for line in lines(project, name)] == [True] * count, name
     assert lines(project, "gaussian_prop.chain1")[0].split() == [f"{w:.12e}" for w in (1, 2, 0.49)]
     ours = {"run.json", "checkpoint", "checkpoint.previous", ".lock", "swap_rates.dat", "inputs"}
-    ours.add("log_likelihood2.npy")
+    ours |= {"log_likelihood2.npy", "extras.npz"}
     assert {path.name for path in (project.folder / "results").iterdir()} == {*layouts, *ours}
     for name in ("input.ini", "data.dat", "user_logll.py"):
         assert lines(project, f"inputs/{name}") == lines(project, f"../{name}")
@@ -130,7 +130,7 @@ def test_overwrite_replaces_results_of_nii_c_and_those_whose_record_is_damaged(p
     (results / "run.json").write_text("{")
     niic.run(project.ini, overwrite=True)
     shutil.rmtree(results / "inputs")
-    for name in ("run.json", "checkpoint", "checkpoint.previous"):
+    for name in ("run.json", "checkpoint", "checkpoint.previous", "extras.npz"):
         (results / name).unlink()
     niic.run(project.ini, overwrite=True)
     assert project.output() == expected
