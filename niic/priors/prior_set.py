@@ -59,6 +59,10 @@ class Priors:
         self.periods = [(each.lower, each.upper) if wraps(each) else None for each in self._bases]
         self.ranges = self._ranges()
         self.functions = self.transform.functions if self.transform else ()  # the user's own
+        places = range(len(self.names))
+        self.computed = {
+            i for step in self._steps if step.map.source for i in places[step.places]
+        }  # by those
         if self.transform and self.functions:
             for theta in self.draw_bases(CHECK_DRAWS, np.random.default_rng(0)):
                 self.transform(theta, strict=True)

@@ -6,7 +6,7 @@ ESS and R-hat are the rank-normalised split statistics of Vehtari, Gelman, Simps
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -50,16 +50,24 @@ class AutocorrelationTime(NamedTuple):
     reliable: bool
 
 
-def diagnose(draws: Matrix, periods: Sequence[Period] | None = None, blocks: Blocks = ()) -> Diagnostics:
+def diagnose(
+    draws: Matrix,
+    periods: Sequence[Period] | None = None,
+    blocks: Blocks = (),
+    computed: Collection[int] = (),
+) -> Diagnostics:
     """Judge `draws`, shape (chains, n, n_parm), with blocks sorted and angles taken about their mean.
 
-    A parameter whose draws are all whole numbers is taken to be discrete.
+    A parameter may rightly stay at one value if it is a whole number, or if its place is among those
+    `computed` by a function of the user's.
     """
     draws = sort_blocks(draws, blocks)
-    periods = periods or [None] * draws.shape[2]
-    found = [
-        mixing(unwrap(draws[:, :, i], period), are_whole(draws[:, :, i])) for i, period in enumerate(periods)
-    ]
+    found = []
+    for i, period in enumerate(periods or [None] * draws.shape[2]):
+        series = draws[:, :, i]
+        found.append(
+            mixing(unwrap(series, period), are_whole(series) or (i in computed and not np.ptp(series)))
+        )
     return Diagnostics(
         np.array([min(one.bulk, one.tail) for one in found]),
         np.array([one.rhat for one in found]),

@@ -105,3 +105,4 @@ def test_a_whole_number_passes_if_it_is_pinned_but_not_if_chains_disagree():
     draws[0, ::100, 1] = 2.0  # rare, and in one chain only
     draws[0, :, 2] = 4.0
     assert list(diagnose(draws).passed(400)) == [True, True, False]
+    assert list(diagnose(draws + 0.25, computed=[0, 2]).passed(400)) == [True, False, False]
