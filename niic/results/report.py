@@ -275,7 +275,12 @@ def _modes(summary: Summary) -> list[str]:
     names = [name for name, entry in summary["parameters"].items() if not entry.get("fixed")]
     weights = [mode["weight"] for mode in modes]
     parting = {name: _parting([mode["parameters"][name] for mode in modes], weights) for name in names}
-    shown = sorted(sorted(names, key=lambda name: -parting[name])[:MOST_MODE_COLUMNS], key=names.index)
+    shown = sorted(names, key=lambda name: -parting[name])[:MOST_MODE_COLUMNS]
+    shown = (
+        [name for name in names if name in shown and parting[name] >= parting[shown[0]] / 20]
+        if len(shown) < len(names)
+        else names
+    )
     rows = []
     for k, mode in enumerate(modes[:MOST_MODES]):
         medians = [quantile(mode["parameters"][name]["q50"], mode["parameters"][name]) for name in shown]
