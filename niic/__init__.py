@@ -8,11 +8,11 @@ from niic.version import __version__
 
 if TYPE_CHECKING:
     from niic.api import grid, load, read_data, run, sample
-    from niic.parallel.launcher import rank
     from niic.priors.distributions import Integer, LogUniform, Normal, Ordered, Uniform, Vector
     from niic.results.compare import compare
     from niic.results.result import Result
     from niic.results.several import plot_corner
+    from niic.runs.launch import rank
 
 __all__ = [
     "InputError",
@@ -46,7 +46,7 @@ _HOMES = {
     "Result": "results.result",
     "compare": "results.compare",
     "plot_corner": "results.several",
-    "rank": "parallel.launcher",
+    "rank": "runs.launch",
 }
 
 

@@ -13,7 +13,7 @@ from niic.inputs import ini, peers
 from niic.priors.unit_cube import either
 from niic.results.progress import Display
 from niic.results.result import Result
-from niic.runs import job, launch, nan_border
+from niic.runs import Options, job, launch, nan_border
 from niic.state import Matrix
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ def sample(
     given = either(priors, prior_transform, names)
     parts = (log_prior_factor, exchangeable, derived, derived_names, predict)
     model = (log_likelihood, given, data, *parts, args, kwargs, pointwise, labels, units)
-    options = launch.Options(threads, resume, overwrite, progress, processes, pool)
+    options = Options(threads, resume, overwrite, progress, processes, pool)
     return _perform(lambda: job.from_functions(keys, *model, vectorized=vectorized), options)
 
 
@@ -94,7 +94,7 @@ def run(
     keys, start = job.take_start(keys)
     renamed = {"init_rand_seed" if key == "seed" else key: value for key, value in keys.items()}
     overrides = [f"{key}={spelt(value)}" for key, value in renamed.items() if value is not None]
-    options = launch.Options(threads, resume, overwrite, progress, processes, pool)
+    options = Options(threads, resume, overwrite, progress, processes, pool)
     return _perform(lambda: job.from_ini(Path(path), overrides, start), options)
 
 
@@ -123,12 +123,12 @@ def grid(
 ) -> "GridResult":
     """Evaluate the posterior of up to three free parameters on a grid with `points` along each."""
     functions = (log_likelihood, priors, data, log_prior_factor, exchangeable)
-    options = launch.Options(threads, processes=processes, pool=pool)
+    options = Options(threads, processes=processes, pool=pool)
     return evaluate_grid(job.from_functions({}, *functions, vectorized=vectorized), points, options)
 
 
 @watchdog.watching()
-def evaluate_grid(inputs: job.Job, points: int | None, options: launch.Options) -> "GridResult":
+def evaluate_grid(inputs: job.Job, points: int | None, options: Options) -> "GridResult":
     from niic.quadrature.evaluate import evaluate
     from niic.results.grid import GridResult
     from niic.runs.workers import Workers
@@ -141,7 +141,7 @@ def evaluate_grid(inputs: job.Job, points: int | None, options: launch.Options) 
     return GridResult(found)
 
 
-def _perform(make_job: Callable[[], job.Job], options: launch.Options) -> Result:
+def _perform(make_job: Callable[[], job.Job], options: Options) -> Result:
     done = launch.run(make_job, options, lambda done: done)
     if done.error:
         # Draws that were kept in memory would otherwise be lost with the exception.

@@ -195,8 +195,8 @@ def grid(
 ) -> None:
     """Evaluate the posterior of up to three parameters on a grid."""
     from niic.api import evaluate_grid
+    from niic.runs import Options
     from niic.runs.job import from_ini
-    from niic.runs.launch import Options
 
     result = evaluate_grid(from_ini(path, overrides or []), points, Options(threads, processes=processes))
     print(_json(result.summary()) if as_json else result)

@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from niic import errors
 from niic.errors import NiicError
-from niic.parallel import launcher
 from niic.results.progress import Display, printable
-from niic.runs import launch
+from niic.runs import Options, launch
 
 if TYPE_CHECKING:
     from niic.runs.driver import Completed
@@ -42,7 +41,7 @@ def main() -> None:
 
 
 def _perform() -> int:
-    if sys.argv[1:2] != ["run"] and launcher.rank():
+    if sys.argv[1:2] != ["run"] and launch.rank():
         return 0  # only a run has work for more than one rank
     task = launch.from_leader(_parse) if sys.argv[1:2] == ["run"] else _parse()
     return task if isinstance(task, int) else _run(*task)
@@ -83,11 +82,11 @@ def _run(path: Path, overrides: list[str], options: dict[str, Any]) -> int:
             return _complain(error)
         return 0
 
-    return launch.run(make_job, launch.Options(**options), conclude)
+    return launch.run(make_job, Options(**options), conclude)
 
 
 def _complain(error: NiicError) -> int:
-    if launcher.rank():
+    if launch.rank():
         time.sleep(2)  # MPI did not start, and leaving now could get rank 0 killed before it has said why
     else:
         print(printable(f"Error: {error}"), file=sys.stderr, flush=True)

@@ -9,3 +9,9 @@ if sys.platform == "win32":
         "niic does not run on Windows itself. Install it in WSL, the Linux that comes with Windows: "
         "https://learn.microsoft.com/windows/wsl/install"
     )
+
+BUILDS = ("fast", "strict")  # of a user's function: with sums reordered, and rounded exactly as written
+
+
+class Refusal(Exception):
+    """A user's function cannot be compiled. The text goes on from "because"."""

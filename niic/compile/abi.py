@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+ADDRESS = 4  # the word of an array's image that points to its elements
+
 _view: Callable[[Any], ctypes.c_char] = ctypes.c_char.from_buffer
 _address, _word = ctypes.addressof, struct.Struct("q").pack
 

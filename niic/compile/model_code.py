@@ -8,15 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from niic.compile import cache, fingerprint, public_numba, vectorise
-from niic.compile.abi import pack
-
-BUILDS = ("fast", "strict")
-ADDRESS = 4  # the word of an array's image that points to its elements
-
-
-class Refusal(Exception):
-    """The function cannot be compiled. The text goes on from "because"."""
+from niic.compile import Refusal, cache, fingerprint, public_numba, vectorise
+from niic.compile.abi import ADDRESS, pack
 
 
 def link(given: Callable[..., Any], arguments: tuple[Any, ...], width: int = 1) -> cache.LinkedCode:

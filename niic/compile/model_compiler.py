@@ -22,11 +22,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
-from niic.compile import bounds_checks, lowering, vectorise
+from niic.compile import BUILDS, Refusal, bounds_checks, lowering, vectorise
+from niic.compile.abi import ADDRESS
 from niic.compile.cache import ObjectCode, target_machine
 from niic.compile.fingerprint import translate
 from niic.compile.intrinsics import WORD
-from niic.compile.model_code import ADDRESS, BUILDS, Refusal
 from niic.state import OK, RAISED
 
 # All of fastmath that keeps NaN and infinity.

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from niic import watchdog
-from niic.compile import model_code
+from niic.compile import BUILDS, Refusal, model_code
 from niic.compile.fingerprint import LIBRARIES, undecorated
 from niic.errors import InputError, ModelError
 from niic.model import errors
@@ -321,9 +321,9 @@ def build(source: UserFunction, names: Sequence[str], draws: Draws) -> tuple[Rou
         raise InputError(f'{SWITCH} = {mode!r} is not one of "fast", "strict" and "off".')
     try:
         if mode == "off":
-            raise model_code.Refusal(f'{SWITCH} is "off"')
+            raise Refusal(f'{SWITCH} is "off"')
         routine, tried, values = _compiled(source, names, draws, mode)
-    except model_code.Refusal as refusal:
+    except Refusal as refusal:
         note = f"{source.name} runs as plain Python, which is fine. It is not compiled because {refusal}."
         routine = Routine(source.name, names, "python", interpreted(source), source, notes=[note])
         if (bare := source.without_decorators()) is not source:
@@ -342,11 +342,11 @@ def _compiled(
     source: UserFunction, names: Sequence[str], draws: Draws, mode: str
 ) -> tuple[Routine, Matrix, Vector]:
     code = model_code.link(source.function, (np.empty(source.n_parm), *source.arguments), 1 + source.n_blobs)
-    fast, strict = (machine_code(source, code.addresses[name], code) for name in model_code.BUILDS)
+    fast, strict = (machine_code(source, code.addresses[name], code) for name in BUILDS)
     plain = source.without_decorators()
     if source.reject:
         if code.allocates and any(strict(theta) is None for theta in itertools.islice(draws(), POINTS)):
-            raise model_code.Refusal("it often raises, and compiled code then never frees its arrays")
+            raise Refusal("it often raises, and compiled code then never frees its arrays")
         # Only the interpreter can tell an exception from a limit of machine code, such as 64 bits.
         fast, strict = (or_interpreted(build, plain) for build in (fast, strict))
     routine = Routine(source.name, names, "compiled", fast if mode == "fast" else strict, plain, strict)
@@ -361,7 +361,7 @@ def _compiled(
             raise
         found = f"without its decorators it raises {type(fault.__cause__).__name__}"
     if found:
-        raise model_code.Refusal(found)
+        raise Refusal(found)
     if found := routine._against_strict(tried, _rounding):
         routine.callback = strict
         routine.notes.append(f"The fast build is dropped for one that rounds exactly as written: {found}.")

@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 
-from niic.compile import model_code
+from niic.compile import Refusal, model_code
 from niic.model.callbacks import UserFunction, machine_code
 from niic.model.checked import SWITCH
 from niic.priors.prior_set import Priors
@@ -27,7 +27,7 @@ def compile_transform(priors: Priors) -> list[str]:
     transform.seconds = (time.perf_counter() - start) / COMPARED
     try:
         _compile(transform, bases, exact)
-    except model_code.Refusal as refusal:
+    except Refusal as refusal:
         return [
             f"The priors run as plain Python, which gives the same results more slowly, because {refusal}."
         ]
@@ -36,11 +36,9 @@ def compile_transform(priors: Priors) -> list[str]:
 
 def _compile(transform: Transform, bases: np.ndarray, exact: np.ndarray) -> None:
     if any(getattr(each, "__globals__", {}).get(SWITCH) == "off" for each in transform.functions):
-        raise model_code.Refusal(f'{SWITCH} is "off"')
+        raise Refusal(f'{SWITCH} is "off"')
     if (found := transform.compilable()) is None:
-        raise model_code.Refusal(
-            "only a def or a lambda that uses none of SciPy's distributions can be compiled"
-        )
+        raise Refusal("only a def or a lambda that uses none of SciPy's distributions can be compiled")
     function, data = found
     code = model_code.link(function, (bases[0], data))
     # The strict build, because sums that are reordered could take a value out of its order or its range.
@@ -55,6 +53,6 @@ def _compile(transform: Transform, bases: np.ndarray, exact: np.ndarray) -> None
     if statuses != {OK} or not np.allclose(
         bases, exact, ROUNDING, ROUNDING * np.median(np.abs(exact), axis=0)
     ):
-        raise model_code.Refusal("their machine code gives other values than the interpreter")
+        raise Refusal("their machine code gives other values than the interpreter")
     transform.use(callback.address, callback.data, callback)
     transform.seconds = seconds

@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from niic.errors import MachineError
-
 
 class Launcher(NamedTuple):
     name: str
@@ -53,17 +51,6 @@ def detect() -> Launcher | None:
 def _number(variable: str | None) -> int | None:
     text = os.environ.get(variable or "", "")
     return int(text) if text.isdecimal() else None
-
-
-def rank() -> int:
-    """Return this process's number under a launcher, or 0. A script uses it to print or plot only once."""
-    launcher = detect()
-    if launcher and launcher.rank is None:
-        from niic.parallel import mpi
-
-        with contextlib.suppress(MachineError):  # a run reports that
-            return int(mpi.world(launcher).rank)
-    return (launcher and launcher.rank) or 0
 
 
 @contextlib.contextmanager

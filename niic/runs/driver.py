@@ -21,9 +21,8 @@ from niic.parallel.signals import Signals
 from niic.results import extras
 from niic.results.progress import Display
 from niic.results.result import Result
-from niic.runs import loop, nan_border, start
+from niic.runs import Options, loop, nan_border, start
 from niic.runs.job import Job
-from niic.runs.launch import Options
 from niic.runs.workers import Workers
 from niic.state import Matrix
 from niic.storage import files, layout

@@ -1,9 +1,12 @@
 """Where a run begins. Under a launcher rank 0 leads it, and the other ranks work for rank 0."""
 
+import contextlib
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
+from niic.errors import MachineError
 from niic.parallel import launcher
+from niic.runs import Options
 
 if TYPE_CHECKING:
     from niic.parallel.ranks import Leader
@@ -13,15 +16,15 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class Options(NamedTuple):
-    """How a run is carried out. None of this changes its draws."""
+def rank() -> int:
+    """Return this process's number under a launcher, or 0. A script uses it to print or plot only once."""
+    launched = launcher.detect()
+    if launched and launched.rank is None:
+        from niic.parallel import mpi
 
-    threads: int | None = None
-    resume: bool = False
-    overwrite: bool = False
-    progress: bool | None = None  # None shows it only if the run is not over at once
-    processes: int | None = None
-    pool: Any = None
+        with contextlib.suppress(MachineError):  # a run reports that
+            return int(mpi.world(launched).rank)
+    return (launched and launched.rank) or 0
 
 
 def from_leader(make: Callable[[], T]) -> T:

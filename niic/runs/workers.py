@@ -17,8 +17,8 @@ from niic.model.checked import SWITCH
 from niic.parallel import launcher
 from niic.parallel.base import Team
 from niic.parallel.threads import Threads
+from niic.runs import Options
 from niic.runs.job import Job, Say
-from niic.runs.launch import Options
 from niic.state import Prior
 
 if TYPE_CHECKING:
