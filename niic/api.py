@@ -148,10 +148,9 @@ def _perform(make_job: Callable[[], job.Job], options: Options) -> Result:
         vars(done.error)["result"] = done.result if done.chains else None
         raise launch.shared(done.error)
     # A script that went on to its next fit would ignore Ctrl-C, or be killed outright after SIGTERM.
-    received = done.record["stopped_by"]
     interactive = hasattr(sys, "ps1") or "ipykernel" in sys.modules
-    if received == "SIGTERM" or (received == "SIGINT" and not interactive):
-        stop = SystemExit(128 + signal.SIGTERM) if received == "SIGTERM" else KeyboardInterrupt()
+    if done.signal == signal.SIGTERM or (done.signal == signal.SIGINT and not interactive):
+        stop = SystemExit(128 + signal.SIGTERM) if done.signal == signal.SIGTERM else KeyboardInterrupt()
         vars(stop)["result"] = done.result
         raise launch.shared(stop)
     return done.result

@@ -15,7 +15,7 @@ import numpy as np
 
 from niic import watchdog
 from niic.algorithms.base import Tuner
-from niic.errors import InputError, NiicError
+from niic.errors import InputError, NiicError, option
 from niic.parallel.base import Team
 from niic.parallel.signals import Signals
 from niic.results import extras
@@ -46,6 +46,7 @@ class Completed:
     history: dict[str, list[np.ndarray]] = dataclasses.field(default_factory=dict)
     extras: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
     error: NiicError | None = None
+    signal: int = 0  # one that asked the run to stop, even if it came too late to shorten it
 
     @functools.cached_property
     def result(self) -> Result:
@@ -54,7 +55,7 @@ class Completed:
         return Result.from_memory(self.record, self.chains, self.history, self.extras)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Completed, (self.record, self.folder, self.chains, self.history, self.extras, self.error)
+        return Completed, tuple(getattr(self, field.name) for field in dataclasses.fields(self))
 
 
 def lead(make_job: Callable[[], Job], options: Options, ranks: "Leader | None") -> Completed:
@@ -97,12 +98,15 @@ def _run(job: Job, options: Options, display: Display, ranks: "Leader | None") -
             done = Completed(sink.record, None, sink.chains(), sink.history)
         else:
             done = Completed(sink.record, settings.results_dir)
-        return dataclasses.replace(done, error=error) if error else _with_extras(done, model)
+        done.error, done.signal = error, signal.SIGINT if stop.stopped_by == "SIGINT" else signals.received
+        return done if error else _with_extras(done, model)
 
 
 def _check(options: Options, job: Job) -> None:
     if options.resume and options.overwrite:
-        raise InputError("--resume keeps a run and --overwrite removes it. Give only one of them.")
+        raise InputError(
+            f"{option('resume')} keeps a run and {option('overwrite')} removes it. Give only one."
+        )
     if options.resume and not job.settings.results_dir:
         raise InputError("resume=True needs a results_dir, where the checkpoints are kept.")
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from niic import watchdog
+from niic.errors import option
 from niic.inputs import data, ini
 from niic.inputs.settings import Settings
 from niic.model import load
@@ -45,7 +46,7 @@ class Job:
         if s.reads("n_iter") and "max_calls" not in s.given and s.n_iter * s.n_beta > s.max_calls:
             say(
                 f"The default Max_calls of {s.max_calls:,} stops this run short of N_iter, which takes over "
-                f"{s.n_iter * s.n_beta:,} calls. Raise it now, or later with --resume."
+                f"{s.n_iter * s.n_beta:,} calls. Raise it now, or later with {option('resume')}."
             )
         return model
 

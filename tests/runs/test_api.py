@@ -9,6 +9,7 @@ import rig
 import threadpoolctl
 
 import niic
+from niic.runs import loop
 
 BOX = {"x": (-10, 10), "y": (-10, 10)}
 CLASSIC = {"algorithm": "classic", "n_iter": 4000, "n_beta": 3, "i_save_begin": 2000}
@@ -59,6 +60,18 @@ def test_ctrl_c_stops_a_script_and_keeps_the_draws(number):
     assert result.status == "stopped" and not result.converged and 2000 < len(result.samples) < 10**6
     whole = niic.sample(signalling(number, -1), BOX, **{**keys, "n_iter": len(result.samples)})
     np.testing.assert_array_equal(result.samples, whole.discard(0).samples)
+
+
+def test_ctrl_c_stops_a_script_also_when_it_comes_as_a_run_ends(monkeypatch):
+    def interrupted_too_late(*arguments, real=loop.sample):
+        stop = real(*arguments)
+        signal.raise_signal(signal.SIGINT)
+        return stop
+
+    monkeypatch.setattr(loop, "sample", interrupted_too_late)
+    with pytest.raises(KeyboardInterrupt) as stop:
+        niic.sample(gaussian, BOX, **CLASSIC)
+    assert stop.value.result.status == "finished"
 
 
 def test_ctrl_c_gives_a_notebook_its_result(monkeypatch):
