@@ -1,6 +1,6 @@
 """Every command and API call, for each kind of likelihood, on small and large inputs.
 
-Each cell is seconds and peak megabytes, with a warm cache. A command is timed as a whole process. The API
+Each cell is processor seconds and peak megabytes, with a warm cache. A command is a whole process. The API
 calls of a case share one process, so their memory is the peak so far. Runs use one thread, so that
 "In model", the share of a run that goes to the likelihood, shows what niic itself costs.
 """
@@ -84,9 +84,9 @@ table, keys = np.loadtxt("data.dat"), json.loads(sys.argv[1])
 data = model.prepare(table) if hasattr(model, "prepare") else table
 priors = {f"p{i}": (-10, 10) for i in range(int(table[:, 0].max()) + 1)}
 def timed(name, call):
-    begun = time.perf_counter()
+    begun = time.process_time()
     value = call()
-    print(json.dumps([name, time.perf_counter() - begun, resource.getrusage(0).ru_maxrss / 1024]))
+    print(json.dumps([name, time.process_time() - begun, resource.getrusage(0).ru_maxrss / 1024]))
     return value
 keys |= {"threads": 1, "progress": False}
 result = timed("sample", lambda: niic.sample(model.log_likelihood, priors, data, **keys))
@@ -99,10 +99,10 @@ if len(priors) == 1:
 """
 # A process inherits its parent's peak memory, so each is started from a small one.
 WATCH = """
-import resource, subprocess, sys, time
-begun = time.perf_counter()
+import resource, subprocess, sys
 subprocess.run(sys.argv[1:], stdout=sys.stderr, check=True)
-print([time.perf_counter() - begun, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024])
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print([used.ru_utime + used.ru_stime, used.ru_maxrss / 1024])
 """
 COMMANDS = ["init", "prior", "check", "run", "summary", "plot", "export", "compare", "grid"]
 CALLS = ["sample", "summary", "load", "to_arviz", "plot_corner", "grid"]
