@@ -43,7 +43,8 @@ def gaussians(means: Matrix, roots: Matrix) -> Gaussians:
     log_volumes = np.log(diagonals).sum(axis=1) + 0.5 * means.shape[1] * math.log(2 * math.pi)
     widths = np.sqrt((roots * roots).sum(axis=1))
     means, roots = np.ascontiguousarray(means), np.ascontiguousarray(roots)
-    return Gaussians(means, roots, np.linalg.inv(roots), log_volumes, widths, widths.argmin(axis=1))
+    whiteners: np.ndarray = np.linalg.inv(roots)
+    return Gaussians(means, roots, whiteners, log_volumes, widths, widths.argmin(axis=1))
 
 
 def plain_mixture(components: Gaussians, log_weights: Vector) -> Mixture:
@@ -139,7 +140,7 @@ def _exp(x: float) -> float:
 
 
 def densities(
-    mixture: Mixture, periodic: Indices, points: Matrix, choice: Indices | Vector | None = None
+    mixture: Mixture, periodic: Indices, points: Matrix, choice: np.ndarray | None = None
 ) -> tuple[Matrix, Indices]:
     """Return four columns for each point, and the component that the last three are about.
 

@@ -187,7 +187,7 @@ def _quadratics(
         slopes[full] = np.einsum("kab,ka->kb", turns, slopes[full])
     # Taking the size of a negative curvature leads away from a saddle (Dauphin and others 2014).
     scales = np.clip(np.abs(curvatures_new) ** 0.5, 1 / constants.AXIS_GROWTH, constants.AXIS_SHRINKAGE)
-    settled = ((curvatures_new > 0.25) & (curvatures_new < 4.0)).all(axis=1)
+    settled: np.ndarray = np.asarray(((curvatures_new > 0.25) & (curvatures_new < 4.0)).all(axis=1))
     return (
         axes / scales[..., None],
         slopes / np.maximum(scales, np.abs(curvatures_new) / scales),

@@ -47,7 +47,7 @@ class Peaks(NamedTuple):
 def of_climbers(climbers: Climbers, blocks: Indices, step: int = 0) -> Peaks:
     points, log_posterior, axes = climbers
     columns, n = block_order(points, blocks), len(points)
-    roots = np.linalg.qr(np.take_along_axis(axes, columns[:, None], axis=2), mode="r")
+    roots = np.array(np.linalg.qr(np.take_along_axis(axes, columns[:, None], axis=2), mode="r"))
     # An axis cannot be told from zero below the rounding of its coordinate.
     diagonal = np.arange(points.shape[1])
     roots[:, diagonal, diagonal] += np.copysign(1e-17, roots[:, diagonal, diagonal])
@@ -75,13 +75,14 @@ def recognise(space: Space, peaks: Peaks, blocks: Indices, points: Matrix, log_p
 def add(space: Space, peaks: Peaks, found: Peaks) -> Peaks:
     """Enter those of `found` that are new, and count the others as found again."""
     no_blocks, points, heights = np.zeros((0, 1), np.int64), found.shapes.means, found.log_posterior
-    places, new = recognise(space, peaks, no_blocks, points, heights), []
+    places = recognise(space, peaks, no_blocks, points, heights)
+    new: list[int] = []
     for k in np.argsort(-heights):
         if places[k] < 0:
             waiting = np.flatnonzero(places < 0)
             same = recognise(space, take(found, [k]), no_blocks, points[waiting], heights[waiting]) == 0
             places[waiting[same]] = places[k] = peaks.log_posterior.size + len(new)
-            new.append(k)
+            new.append(int(k))
     peaks = stack([peaks, take(found._replace(discoveries=0 * found.discoveries), np.array(new, np.int64))])
     np.add.at(peaks.discoveries, places, found.discoveries)
     # An earlier climb may have stopped short of the top, or on its way along a ridge.

@@ -26,4 +26,4 @@ def put(table: Any, rows: Any, values: Any) -> None:
 def stack(tables: Sequence[T]) -> T:
     if isinstance(tables[0], tuple):
         return type(tables[0])(*(stack(columns) for columns in zip(*tables)))  # type: ignore[call-overload]
-    return np.concatenate(tables)  # type: ignore[arg-type, no-any-return]
+    return np.concatenate(tables)  # type: ignore[arg-type, return-value]

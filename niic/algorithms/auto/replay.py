@@ -27,6 +27,8 @@ class Step:
         self._calls, self._width = calls, journal.rows.shape[1]
         self._checksums: list[int] = []
         self._rows: list[Matrix] = []
+        self._first = 0  # of the rows, that belong to the batch in hand
+        self.points: Matrix = np.zeros((0, 0))
         self._advance(None)
         known = journal.rows
         for number, checksum in enumerate(journal.checksums.tolist()):
@@ -56,7 +58,6 @@ class Step:
                 try:
                     batch = next(self._calls) if rows is None else self._calls.send(self._padded(rows))
                 except StopIteration:
-                    self.points: Matrix = np.zeros((0, 0))
                     return
                 self._possible = ~np.isnan(batch[:, 0])
                 self.points = batch if self._possible.all() else batch[self._possible]

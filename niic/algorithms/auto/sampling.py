@@ -221,7 +221,8 @@ def _steps(
     is_local = np.diff(np.floor(clock * walk.local_share + 0.5)) > 0
     left, at_once = int((~is_local).sum()), max(constants.BATCH_NUMBERS // (WALKERS * max(space.size, 50)), 1)
     walkers, sums = take(walk.walkers, np.arange(WALKERS)), walk.sums.copy()
-    trace, outliers, nan_border, latest, waiting = [walk.trace], [walk.outliers], walk.nan_border, [], 0
+    trace, outliers, nan_border, waiting = [walk.trace], [walk.outliers], walk.nan_border, 0
+    latest: list[Weighed] = []
     for step, local in zip(clock[1:], is_local):
         if local:
             offer, log_ratios = yield from _local_offer(space, blocks, walk.mixture, walkers.sample, rng)

@@ -49,7 +49,7 @@ def scan(task: Task, state: State, rng: np.random.Generator) -> Calls[None]:
     sums = masses.sum(axis=1)
     rows = np.flatnonzero(short | (sums > min(constants.UNSEEN / 2 / sums.size, 0.5 * sums.max())))
     calls = min(state.calls // 4, constants.SCAN_CALLS) / rows.size
-    for row in rows:
+    for row in rows.tolist():
         column, length = state.rough.columns[row], state.rough.lengths[row]
         count = max(int(calls / (length + forecast.climb_calls(space.size))), constants.SIGNAL_WITNESSES)
         need = masses[row] / max(sums[row], 1e-300)

@@ -26,7 +26,7 @@ class Maps(NamedTuple):
 
 def candidates(priors: Priors, theta: Vector, most: int) -> Maps:
     """Return up to so many exchanges, reflections and half turns, the likeliest first."""
-    n, rows = theta.size, []
+    n, rows = theta.size, list[Changes]()
     for family in (_reflections(priors), _exchanges(priors, theta)):
         rows += itertools.islice(family, most // 2)
     source, sign, shift = (

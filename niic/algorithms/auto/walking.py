@@ -131,12 +131,12 @@ def check(task: Task, walk: Walk) -> Checks:
     # Where no mixture fits well the weights are spread widely. It is then enough that few draws lie beyond
     # that spread, provided that the walkers also move freely between high weights and low.
     low, middle = np.quantile(excess, [0.16, 0.5])
-    allowance = max(middle + constants.SCORE_LIMIT * (middle - low) - math.log(constants.FAR_WEIGHT), 0.0)
+    spread = max(middle + constants.SCORE_LIMIT * (middle - low) - math.log(constants.FAR_WEIGHT), 0.0)
     far, fringe = (
-        float((excess > math.log(each) + allowance).mean())
+        float((excess > math.log(each) + spread).mean())
         for each in (constants.FAR_WEIGHT, constants.FRINGE_WEIGHT)
     )
-    if allowance:
+    if spread:
         ess = min(ess, float(diagnose(excess.reshape(constants.CHAINS, -1, 1)).ess[0]))
         fringe = far
 
