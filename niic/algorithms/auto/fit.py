@@ -1,5 +1,6 @@
 """Fitting a mixture to weighted points, by splitting components in two for as long as that pays."""
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from niic.algorithms.auto import constants
 from niic.algorithms.auto.records import stack, take
 from niic.kernel.gaussians import LOG_DENSITY, Gaussians, Mixture, densities, gaussians, plain_mixture
 from niic.state import Indices, Matrix, Vector
-from niic.stats.convergence import _normal_quantiles as normal_log_odds
+from niic.stats.normal import log_normal_cdf
 
 
 class Cloud(NamedTuple):
@@ -86,26 +87,36 @@ def split(cloud: Cloud, periodic: Indices) -> list[Component]:
     return [part for side in sides for part in split(side, periodic)]
 
 
+@functools.cache
+def _triangle(size: int) -> tuple[Indices, Indices, Indices]:
+    """Return the rows and columns of a symmetric matrix's distinct entries, and each entry's number."""
+    first, second = np.triu_indices(size)
+    places = np.empty((size, size), np.int64)
+    places[first, second] = places[second, first] = np.arange(first.size)
+    return first, second, places
+
+
 def _two_gaussians(white: Matrix, scores: Matrix, weights: Vector) -> tuple[Matrix, float]:
     """Fit two Gaussians by expectation-maximisation, from the most promising cuts. Points are columns.
 
     Return ln of their weighted densities as quadratic forms in (1, white), and the gain for each point over
     one Gaussian. A cut is across one of the `scores`, which parts modes and bends, or around the mean.
     """
-    n_free, size, weights = len(white), weights.sum(), weights / weights.sum()
-    padded, (first, second) = np.vstack([np.ones(weights.size), white]), np.triu_indices(n_free + 1)
+    # Single precision is twice as fast, and ample for choosing which points go where.
+    n_free, size, weights = len(white), weights.sum(), (weights / weights.sum()).astype(np.float32)
+    padded = np.ones((n_free + 1, weights.size), np.float32)
+    padded[1:] = white
+    first, second, places = _triangle(n_free + 1)
     products = padded[first] * padded[second]
-    fewest, total = (n_free + 2) / min(size, weights.size), products @ weights
+    fewest, weighted = (n_free + 2) / min(size, weights.size), (products * weights).T
+    total, floor = weighted.sum(axis=0, dtype=float), 0.02 * fewest * (first == second)
 
     def matrices(shares: np.ndarray) -> tuple[Matrix, Vector, Vector]:
         """Return the second moments of (1, white) on each side, the sides' weights, and their ln volumes."""
-        one = (shares * weights) @ products.T
-        sums = np.empty((2, len(shares), n_free + 1, n_free + 1))
-        sums[..., first, second] = sums[..., second, first] = np.array([one, total - one])
-        sums += 0.02 * fewest * np.eye(n_free + 1)
-        masses = sums[..., 0, 0].copy()
-        sums /= masses[..., None, None]
-        return sums, masses, 0.5 * np.linalg.slogdet(sums)[1]
+        one = shares.astype(np.float32, copy=False) @ weighted
+        sums = np.array([one, total - one]) + floor
+        scaled = (sums / sums[..., :1])[..., places]
+        return scaled, sums[..., 0], 0.5 * np.linalg.slogdet(scaled)[1]
 
     squares = white * white
     if n_free > constants.CUT_COORDINATES:
@@ -125,9 +136,11 @@ def _two_gaussians(white: Matrix, scores: Matrix, weights: Vector) -> tuple[Matr
         sums, masses, log_volumes = matrices(shares)
         forms = -0.5 * np.linalg.inv(sums)
         forms[..., 0, 0] += 0.5 + np.log(masses) - log_volumes
-        one, other = (forms[..., first, second] * (2 - (first == second))) @ products
+        one, other = (forms[..., first, second] * (2 - (first == second))).astype(np.float32) @ products
         shares = 0.5 + 0.5 * np.tanh(0.5 * (one - other))
-    gains = (np.logaddexp(one, other) + 0.5 * n_free * radii) @ weights - 1e3 * (masses.min(axis=0) < fewest)
+    gains = (
+        np.maximum(one, other) - np.log(np.maximum(shares, 1 - shares)) + 0.5 * n_free * radii
+    ) @ weights - 1e3 * (masses.min(axis=0) < fewest)
     return forms[:, gains.argmax()], float(gains.max())
 
 
@@ -179,7 +192,9 @@ def fit_copula(cloud: Cloud, periodic: Indices, rng: np.random.Generator) -> Mix
     scores, points = knots.copy(), cloud.points.copy()
     for i in np.flatnonzero(periodic == 0):
         order = np.argsort(cloud.points[:, i])
-        column = thinned(Cloud(cloud.points[order, i, None], cloud.weights[order]), constants.SPLIT_POINTS)
+        column = thinned(
+            Cloud(cloud.points[order, i, None], cloud.weights[order]), constants.SPLIT_POINTS // 2
+        )
         if len(parts := split(column, straight)) > 1:
             knots[i], scores[i] = _normal_scores(parts, moments(column, straight))
             points[:, i] = np.interp(points[:, i], knots[i], scores[i])
@@ -196,11 +211,18 @@ def _normal_scores(parts: list[Component], whole: Component) -> tuple[Vector, Ve
     means, widths, weights = (np.array(column).ravel() for column in zip(*parts))
     places = np.unique(means + widths * np.linspace(-3.5, 3.5, 29)[:, None])
     knots = np.interp(np.linspace(0, places.size - 1, constants.KNOTS), np.arange(places.size), places)
-    log_odds, z = normal_log_odds()
+    z, log_odds = _normal_log_odds()
     each = np.interp((knots[:, None] - means) / widths, z, log_odds)
     below, above = (1 / (1 + np.exp(sign * each)) @ weights for sign in (-1, 1))
     scores = np.interp(np.log(below / above), log_odds, z) + 1e-9 * np.arange(knots.size)
     return knots, scores
+
+
+@functools.cache
+def _normal_log_odds() -> tuple[Vector, Vector]:
+    z = np.linspace(-8.0, 8.0, 321)
+    below = np.array([log_normal_cdf(each) for each in z.tolist()])
+    return z, below - below[::-1]
 
 
 def combine(mixtures: list[Mixture], weights: Vector) -> Mixture:

@@ -39,7 +39,7 @@ def component_step(space: Space, mixture: Mixture, points: Matrix, rng: np.rando
     long in many dimensions.
     """
     n, n_free = points.shape
-    before, labels = densities(mixture, space.periodic, points, rng.uniform(size=n))
+    before, labels = densities(mixture, space.periodic, points, np.asarray(rng.random(n)))
     is_pcn, chosen = rng.random(n) < 0.5, np.maximum(labels, 0)
     sizes = _sizes(n, rng) * np.where(is_pcn, PCN_STEP, WALK_STEP / math.sqrt(n_free))
     noise = sizes[:, None] * rng.standard_normal((n, n_free))
