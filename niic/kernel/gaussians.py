@@ -3,7 +3,7 @@
 A component is a Gaussian with a share of Student's t of the same shape, so that no tail is out of reach.
 It is cut off very far from its mean, and half a turn from it along a periodic coordinate, which runs from
 0 to 1. Draws beyond either cut are rejected, so the density is exact although it integrates to under one.
-A copula component is Gaussian in normal scores, which are piecewise linear in each coordinate.
+Some components describe the points as they are, and others what the mixture's flow makes of them.
 """
 
 import math
@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from niic.compile.jit import compiled, inline
+from niic.kernel.flow import Flow, backward, forward, identity
 from niic.state import Indices, Matrix, Vector
 
 TAIL_SHARE = 0.08  # of Student's t with four degrees of freedom
@@ -33,9 +34,8 @@ class Gaussians(NamedTuple):
 class Mixture(NamedTuple):
     components: Gaussians
     log_weights: Vector
-    copula: Indices  # 1 for a component that lives in normal scores
-    knots: Matrix  # (n_free, n_knots), increasing values of each coordinate
-    scores: Matrix  # the normal scores there, equal to the knots where a coordinate is left as it is
+    in_flow: Indices  # 1 for a component that describes what comes out of the flow
+    flow: Flow
 
 
 def gaussians(means: Matrix, roots: Matrix) -> Gaussians:
@@ -48,8 +48,9 @@ def gaussians(means: Matrix, roots: Matrix) -> Gaussians:
 
 
 def plain_mixture(components: Gaussians, log_weights: Vector) -> Mixture:
-    unchanged = np.tile([0.0, 1.0], (components.means.shape[1], 1))
-    return Mixture(components, log_weights, np.zeros(log_weights.size, np.int64), unchanged, unchanged)
+    return Mixture(
+        components, log_weights, np.zeros(log_weights.size, np.int64), identity(components.means.shape[1])
+    )
 
 
 @inline
@@ -76,21 +77,6 @@ def _distance(parts: Gaussians, k: int, periodic: Indices, x: Vector, white: Vec
     return total
 
 
-def _interpolate(source: Matrix, image: Matrix, x: Vector, out: Vector) -> float:
-    """Map each coordinate along straight lines through its knots, and return ln of the Jacobian."""
-    log_jacobian = 0.0
-    for i in range(x.size):
-        first, size = 0, source.shape[1] - 1
-        while size > 1:
-            half = size >> 1
-            first += half if source[i, first + half] <= x[i] else 0
-            size -= half
-        slope = (image[i, first + 1] - image[i, first]) / (source[i, first + 1] - source[i, first])
-        out[i] = x[i] if slope == 1.0 else image[i, first] + slope * (x[i] - source[i, first])
-        log_jacobian += 0.0 if slope == 1.0 else math.log(slope)
-    return log_jacobian
-
-
 @compiled
 def _fill_densities(
     mixture: Mixture,
@@ -107,14 +93,16 @@ def _fill_densities(
     tail_scale = math.log(TAIL_SHARE) + math.lgamma(half + 2.0) - half * math.log(2.0)
     for row in range(len(points)):
         x, log_jacobian, top, near = points[row], 0.0, -math.inf, 0
-        if mixture.knots.shape[1] > 2:
-            log_jacobian = _interpolate(mixture.knots, mixture.scores, x, scores)
+        if mixture.flow.knots.shape[1] > 2:
+            for i in range(x.size):
+                scores[i] = x[i]
+            log_jacobian = forward(mixture.flow, scores)
         for k in range(count):
             squared = _distance(
-                parts, k, periodic, scores if mixture.copula[k] else x, white, 2 * half * CUT_OFF
+                parts, k, periodic, scores if mixture.in_flow[k] else x, white, 2 * half * CUT_OFF
             )
             if squared < math.inf:
-                base = mixture.log_weights[k] - parts.log_volumes[k] + mixture.copula[k] * log_jacobian
+                base = mixture.log_weights[k] - parts.log_volumes[k] + mixture.in_flow[k] * log_jacobian
                 terms[near, 0] = base + math.log(1.0 - TAIL_SHARE) - 0.5 * squared
                 terms[near, 1] = base + tail_scale - (half + 2.0) * math.log(1.0 + 0.25 * squared)
                 terms[near, 2], terms[near, 3] = squared, k
@@ -130,7 +118,7 @@ def _fill_densities(
             k, left = int(terms[m, 3]), left - terms[m, 0]
             if labels[row] == k or (labels[row] < 0 and left < 0.0):
                 labels[row], out[row, LOG_RESPONSIBILITY] = k, np.log(terms[m, 0] / total)
-                out[row, DISTANCE], out[row, LOG_JACOBIAN] = terms[m, 2], mixture.copula[k] * log_jacobian
+                out[row, DISTANCE], out[row, LOG_JACOBIAN] = terms[m, 2], mixture.in_flow[k] * log_jacobian
                 break
 
 
@@ -145,7 +133,7 @@ def densities(
     """Return four columns for each point, and the component that the last three are about.
 
     They are ln of the mixture's density; ln of the chance that this component made the point; the squared
-    distance from it; and ln of the Jacobian of its scores. `choice` holds the components, or else uniform
+    distance from it; and ln of the Jacobian of its flow. `choice` holds the components, or else uniform
     numbers with which to draw them by that chance. A point beyond all components gets -1.
     """
     n, n_free = points.shape
@@ -171,8 +159,8 @@ def _fill_steps(
     for row in range(len(points)):
         k, x = labels[row], points[row]
         mean, root = mixture.components.means[k], mixture.components.roots[k]
-        if mixture.copula[k] and keep[row]:
-            _interpolate(mixture.knots, mixture.scores, x, x)
+        if mixture.in_flow[k] and keep[row]:
+            forward(mixture.flow, x)
         for i in range(x.size):
             z[i] = keep[row] * _turn(x[i] - mean[i], periodic[i])
         for j in range(x.size):
@@ -183,8 +171,8 @@ def _fill_steps(
         for i in range(x.size):
             beyond |= periodic[i] and abs(z[i]) >= 0.5 and keep[row] < 1.0
             x[i] = mean[i] + z[i] - (np.floor(mean[i] + z[i]) if periodic[i] else 0.0)
-        if mixture.copula[k]:
-            _interpolate(mixture.scores, mixture.knots, x, x)
+        if mixture.in_flow[k]:
+            backward(mixture.flow, x)
         if beyond:
             x[0] = math.nan
 

@@ -42,8 +42,12 @@ def anneal(space: Space, blocks: Indices, steps: int, rng: np.random.Generator) 
         pool = Pool(Sample(points, log_prior + beta * log_likelihoods, values), weights, pool.walkers)
         if beta == 1:
             return pool
-        mixture = proposal.of_pool(space, pool, rng)
-        _, pool = yield from sampling.begin(
-            Tempered(space.prior, beta), blocks, mixture, pool, pool.sample, steps, 0.5, rng
-        )
+        tempered = Tempered(space.prior, beta)
+        for attempt in range(constants.ANNEALING_TRIES):
+            mixture = proposal.of_pool(space, pool, rng)
+            walk, pool = yield from sampling.begin(
+                tempered, blocks, mixture, pool, pool.sample, steps << attempt, 0.4, rng
+            )
+            if sampling.rough_ess(space, walk).min() > constants.ANNEALING_ESS * sampling.WALKERS:
+                break
     return None

@@ -72,17 +72,20 @@ BURN_IN = 0.12  # of a walk; walkers start from draws of the walk before, so lit
 BRIDGE_OFFSET = 2.5  # ln of how many more independent draws the mixture supplies than the walkers
 SAVED_STEPS = 48  # of each walker; a longer walk is thinned
 STEPS_AT_ONCE = 2048  # bounds what a checkpoint must remember
-LOCAL_SHARES = ((0.25, 0.2), (0.03, 0.5), (0.0, 0.75))  # above this acceptance, this share of local steps
+LOCAL_SHARE = 0.2  # of the steps; enough to find where a good mixture ends
+SPREADING, BUSY_LOCAL_SHARE = 0.03, 0.5  # with more of the draws in the fringe, this share instead
 SHAPED_SHARE = 0.7  # of local steps take a component's shape, and the rest move one coordinate
 SMALLEST_STEP = 0.03  # of the usual size, for where a component is far too wide
 OUTLIERS, OUTLIER_WEIGHT = 4, 100.0  # proposals that are climbed from after a walk, if they weigh so much
 BULK = 0.02  # NaN matters where the mixture's density is above this quantile of its values at the draws
 TROUBLE = 4  # walks that do not settle, after which annealing is tried
 ANNEALING_DRAWS, ANNEALING_STAGES = 4096, 150
+ANNEALING_ESS, ANNEALING_TRIES = 2.5, 4  # effective draws of each walker at a temperature, and walks for that
 ANNEALING_KEPT = 0.5  # of the draws' worth at each fall of temperature, as is usual
 
 # ---- The mixture
 PEAK_SHARE, SHOULDER_SHARE, PRIOR_SHARE = 0.05, 0.05, 0.01  # kept for what the draws may have missed
+WIDER_SHARE = 0.15  # of the proposals, while the draws are spreading
 POOL_POINTS = 12_000  # more would slow the fit and hardly improve it
 HEAVIEST = 3.0  # draws that one point may count for, or a stuck walker would get a component to itself
 HOLD_OUT = 5  # one walker in so many judges the fits to the others
@@ -94,6 +97,7 @@ LEAST_SPLIT_GAIN = 0.03  # for each draw; less would not repay the time of evalu
 SPLIT_POINTS, SPLIT_ITERATIONS, CUT_COORDINATES = 1200, 5, 10  # enough to choose a split, not to perfect it
 SPLIT_DIMENSIONS = 40  # beyond this no run has the draws to pay for a second covariance
 REFITS = 2
+PARENTS = 10  # coordinates that are tried as parents in the flow, of those that look likeliest
 KNOTS = 128  # of the map to normal scores; several for each bump of a coordinate's density
 
 BATCH_NUMBERS = 1_000_000  # coordinates in one batch, which bounds memory

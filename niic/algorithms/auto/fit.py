@@ -8,9 +8,8 @@ import numpy as np
 
 from niic.algorithms.auto import constants
 from niic.algorithms.auto.records import stack, take
-from niic.kernel.gaussians import LOG_DENSITY, Gaussians, Mixture, densities, gaussians, plain_mixture
+from niic.kernel.gaussians import LOG_DENSITY, Mixture, densities, gaussians, plain_mixture
 from niic.state import Indices, Matrix, Vector
-from niic.stats.normal import log_normal_cdf
 
 
 class Cloud(NamedTuple):
@@ -82,7 +81,7 @@ def split(cloud: Cloud, periodic: Indices) -> list[Component]:
     )
     share = 0.5 + 0.5 * np.tanh(0.5 * np.einsum("ni,ni->n", padded @ (forms[0] - forms[1]), padded))
     sides = [take(Cloud(cloud.points, cloud.weights * each), each > 0.02) for each in (share, 1 - share)]
-    if min(side.weights.sum() for side in sides) < n_free + 2:
+    if min(side.weights.sum() for side in sides) < constants.POINTS_TO_FIT * (n_free + 2):
         return [whole]
     return [part for side in sides for part in split(side, periodic)]
 
@@ -185,58 +184,15 @@ def polished(mixture: Mixture, cloud: Cloud, periodic: Indices, rng: np.random.G
     return mixture
 
 
-def fit_copula(cloud: Cloud, periodic: Indices, rng: np.random.Generator) -> Mixture | None:
-    """Fit a mixture to the normal scores of the coordinates, or return None if all are near to normal."""
-    n_free, straight = cloud.points.shape[1], np.zeros(1, np.int64)
-    knots = np.tile(np.linspace(0, 1, constants.KNOTS), (n_free, 1))
-    scores, points = knots.copy(), cloud.points.copy()
-    for i in np.flatnonzero(periodic == 0):
-        order = np.argsort(cloud.points[:, i])
-        column = thinned(
-            Cloud(cloud.points[order, i, None], cloud.weights[order]), constants.SPLIT_POINTS // 2
-        )
-        if len(parts := split(column, straight)) > 1:
-            knots[i], scores[i] = _normal_scores(parts, moments(column, straight))
-            points[:, i] = np.interp(points[:, i], knots[i], scores[i])
-    if (knots == scores).all():
-        return None
-    cloud = Cloud(points, cloud.weights)
-    mixture = polished(as_mixture(split(cloud, periodic)), cloud, periodic, rng)
-    return mixture._replace(copula=mixture.copula + 1, knots=knots, scores=scores)
-
-
-def _normal_scores(parts: list[Component], whole: Component) -> tuple[Vector, Vector]:
-    # A little of a broad component keeps the scores rising through every gap.
-    parts = [*parts, Component(whole.mean, 2 * whole.root, 0.015 * whole.weight)]
-    means, widths, weights = (np.array(column).ravel() for column in zip(*parts))
-    places = np.unique(means + widths * np.linspace(-3.5, 3.5, 29)[:, None])
-    knots = np.interp(np.linspace(0, places.size - 1, constants.KNOTS), np.arange(places.size), places)
-    z, log_odds = _normal_log_odds()
-    each = np.interp((knots[:, None] - means) / widths, z, log_odds)
-    below, above = (1 / (1 + np.exp(sign * each)) @ weights for sign in (-1, 1))
-    scores = np.interp(np.log(below / above), log_odds, z) + 1e-9 * np.arange(knots.size)
-    return knots, scores
-
-
-@functools.cache
-def _normal_log_odds() -> tuple[Vector, Vector]:
-    z = np.linspace(-8.0, 8.0, 321)
-    below = np.array([log_normal_cdf(each) for each in z.tolist()])
-    return z, below - below[::-1]
-
-
 def combine(mixtures: list[Mixture], weights: Vector) -> Mixture:
-    """Return one mixture of these, of which at most one has a copula."""
-    scored = next((mixture for mixture in mixtures if mixture.copula.any()), None) or plain_mixture(
-        *mixtures[0][:2]
-    )
-    components: Gaussians = stack([mixture.components for mixture in mixtures])
-    log_weights = np.concatenate(
-        [each.log_weights + math.log(share) for each, share in zip(mixtures, weights / weights.sum())]
-    )
-    return Mixture(
-        components, log_weights, np.concatenate([mixture.copula for mixture in mixtures]), *scored[3:]
-    )
+    """Return one mixture of these, of which only one flow is in use."""
+    flow = max((mixture.flow for mixture in mixtures), key=lambda each: each.knots.size)
+    shares = np.log(weights / weights.sum())
+    parts = [
+        (each.components, each.log_weights + share, each.in_flow) for each, share in zip(mixtures, shares)
+    ]
+    components, log_weights, in_flow = (stack(column) for column in zip(*parts))
+    return Mixture(components, log_weights, in_flow, flow)
 
 
 def stacking_weights(mixtures: list[Mixture], cloud: Cloud, periodic: Indices) -> Vector:

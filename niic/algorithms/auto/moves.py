@@ -62,7 +62,7 @@ def one_coordinate(
     """Move one coordinate: by a random walk, or to a fresh draw from its prior."""
     n = len(points)
     moved, columns, redrawn = points.copy(), rng.integers(space.size, size=n), rng.random(n) < 0.5
-    weights = np.exp(mixture.log_weights) * (1 - mixture.copula)
+    weights = np.exp(mixture.log_weights) * (1 - mixture.in_flow)
     widths = (weights @ mixture.components.widths / weights.sum())[columns]
     walked = points[np.arange(n), columns] + WALK_STEP * widths * _sizes(n, rng) * rng.standard_normal(n)
     moved[np.arange(n), columns] = np.where(redrawn, space.quantiles(columns, rng.random(n)), walked)

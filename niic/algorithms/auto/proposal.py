@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from niic.algorithms.auto import constants, fit
+from niic.algorithms.auto.flow_fit import fit_flow
 from niic.algorithms.auto.peaks import Peaks
 from niic.algorithms.auto.records import stack, take
 from niic.algorithms.auto.sampling import Pool, Walk, weigh
@@ -38,6 +39,20 @@ def _defensive(space: Space, shoulders: Peaks) -> tuple[list[Mixture], list[floa
     return [of_prior(space), of_peaks(shoulders, 0.3)], [constants.PRIOR_SHARE, constants.SHOULDER_SHARE]
 
 
+def _scaled(mixture: Mixture, factor: float) -> Mixture:
+    return mixture._replace(components=gaussians(mixture.components.means, factor * mixture.components.roots))
+
+
+def widened(space: Space, mixture: Mixture) -> Mixture:
+    """Add wider copies of the largest components: as wide as still overlaps them in so many dimensions."""
+    rows = np.argsort(-mixture.log_weights)[: constants.TEMPERED_PEAKS]
+    log_weights = mixture.log_weights[rows] - np.logaddexp.reduce(mixture.log_weights[rows])
+    largest = Mixture(take(mixture.components, rows), log_weights, mixture.in_flow[rows], mixture.flow)
+    return _blend(
+        [mixture, _scaled(largest, math.exp(1.5 / math.sqrt(space.size)))], [1.0, constants.WIDER_SHARE]
+    )
+
+
 def is_cloud(space: Space, points: Matrix) -> bool:
     """Say whether the user's points are enough to show the shape of a posterior."""
     return len(points) >= 4 * constants.POINTS_TO_FIT * (space.size + 2)
@@ -48,24 +63,21 @@ def first(
 ) -> Mixture:
     """Before there are draws, masses and widths are only guesses, so some draws go to other guesses."""
     laplace, (others, shares) = of_peaks(peaks), _defensive(space, shoulders)
-    narrower = laplace._replace(
-        components=gaussians(laplace.components.means, 0.5 * laplace.components.roots)
-    )
-    parts = [laplace, of_peaks(stack([peaks, shoulders]), 0.5), narrower, *others]
+    parts = [laplace, of_peaks(stack([peaks, shoulders]), 0.5), _scaled(laplace, 0.5), *others]
     mixture = fit.combine(parts, np.array([0.6, 0.3, 0.03, *shares]))
     if not is_cloud(space, start):
         return mixture
     cloud = fit.Cloud(in_order(start, blocks), np.ones(len(start)))
-    earlier = fit.fit_copula(cloud, space.periodic, rng) or fit.as_mixture(fit.split(cloud, space.periodic))
+    earlier = fit_flow(cloud, space.periodic, rng) or fit.as_mixture(fit.split(cloud, space.periodic))
     return fit.combine([mixture, earlier], np.array([1.0, 3.0]))
 
 
 def of_pool(space: Space, pool: Pool, rng: np.random.Generator) -> Mixture:
-    cloud = fit.Cloud(pool.sample.points, np.minimum(pool.weights, constants.HEAVIEST))
-    return fit.combine(
-        [fit.as_mixture(fit.split(cloud, space.periodic)), of_prior(space)],
-        np.array([1.0, constants.PRIOR_SHARE]),
-    )
+    """Fit the draws alone, where no peaks are known."""
+    training, held_out = _divide(pool, np.ones(pool.weights.size))
+    families = _whole_fits(space, training, True, rng)
+    shares = _shares(space, families, held_out)
+    return _blend([*families, of_prior(space)], [*shares, constants.PRIOR_SHARE])
 
 
 def refined(
@@ -78,37 +90,50 @@ def refined(
     whole: bool,
     rng: np.random.Generator,
 ) -> Mixture:
-    """Fit in two ways, and share the draws between those and the peaks by how well each predicts.
+    """Fit the draws in several ways, and blend those fits and the peaks by how well each predicts.
 
-    `new_share` of the posterior is in peaks that the pool knows nothing of.
+    `new_share` of the posterior is in peaks that the pool knows nothing of. With `whole`, one fit ignores
+    the peaks, in case they are parts of one mode.
     """
-    cloud, laplace = (
-        fit.Cloud(pool.sample.points, np.minimum(pool.weights, constants.HEAVIEST)),
-        of_peaks(peaks),
-    )
     # Where the last mixture fell short there is likely more beyond, so those draws count for more.
     excess = weigh(space, last.mixture, pool.sample).log_weights - last.evidence().value
-    boost = np.exp(0.5 * excess.clip(0.0, math.log(constants.FAR_WEIGHT)))
-    cloud = cloud._replace(weights=cloud.weights * boost * (cloud.weights.sum() / (cloud.weights @ boost)))
-    held_out = pool.walkers % constants.HOLD_OUT == 0
-    training = take(cloud, ~held_out)
-    seeds = fit.combine([laplace, of_prior(space)], np.array([1.0, constants.PRIOR_SHARE]))
-    # Draws that only the prior's component explains belong with the largest mode, if that holds nearly all.
-    groups = peaks.mode[peaks.shares() > constants.SMALLEST_SHARE]
-    largest = groups[laplace.log_weights.argmax()]
-    groups = np.append(groups, largest if np.exp(laplace.log_weights) @ (groups == largest) > 0.99 else -1)
+    training, held_out = _divide(pool, np.exp(0.5 * excess.clip(0.0, math.log(constants.FAR_WEIGHT))))
+    laplace, modes = of_peaks(peaks), peaks.mode[peaks.shares() > constants.SMALLEST_SHARE]
+    # Draws that no peak explains belong with the largest mode if that holds nearly all, or else by themselves.
+    largest = modes[laplace.log_weights.argmax()]
+    single = np.exp(laplace.log_weights) @ (modes == largest) > 0.99
+    seeds = _blend([laplace, of_prior(space)], [1.0, constants.PRIOR_SHARE])
+    by_mode = fit.refit(seeds, training, space.periodic, rng, np.append(modes, largest if single else -1))
     families = [
         laplace,
-        fit.polished(fit.refit(seeds, training, space.periodic, rng, groups), training, space.periodic, rng),
+        fit.polished(by_mode, training, space.periodic, rng),
+        *_whole_fits(space, training, whole and not single, rng),
     ]
-    if whole and np.unique(groups).size > 1:
-        families.append(fit.as_mixture(fit.split(training, space.periodic)))
-    if copula := fit.fit_copula(training, space.periodic, rng):
-        families.append(copula)
-    shares = fit.stacking_weights(families, take(cloud, held_out), space.periodic)
-    shares[1:] *= shares[1:] > constants.SMALLEST_FAMILY
-    shares *= (1 - new_share) / shares.sum()
+    shares = (1 - new_share) * _shares(space, families, held_out)
     shares[0] = max(shares[0] + new_share, constants.PEAK_SHARE)
-    kept = np.flatnonzero(shares)
     others, other_shares = _defensive(space, shoulders)
-    return fit.combine([*(families[k] for k in kept), *others], np.append(shares[kept], other_shares))
+    return _blend([*families, *others], [*shares, *other_shares])
+
+
+def _divide(pool: Pool, emphasis: Vector) -> tuple[fit.Cloud, fit.Cloud]:
+    """Return the draws to fit, and those to judge the fits by."""
+    weights = np.minimum(pool.weights, constants.HEAVIEST)
+    cloud = fit.Cloud(pool.sample.points, weights * emphasis * (weights.sum() / (weights @ emphasis)))
+    held_out = pool.walkers % constants.HOLD_OUT == 0
+    return (take(cloud, ~held_out), take(cloud, held_out)) if 0 < held_out.mean() < 0.5 else (cloud, cloud)
+
+
+def _whole_fits(space: Space, cloud: fit.Cloud, plain: bool, rng: np.random.Generator) -> list[Mixture]:
+    fits = [plain and fit.as_mixture(fit.split(cloud, space.periodic)), fit_flow(cloud, space.periodic, rng)]
+    return [each for each in fits if each]
+
+
+def _shares(space: Space, families: list[Mixture], held_out: fit.Cloud) -> Vector:
+    shares = fit.stacking_weights(families, held_out, space.periodic)
+    shares *= shares > constants.SMALLEST_FAMILY
+    return shares / shares.sum()  # type: ignore[no-any-return]
+
+
+def _blend(mixtures: list[Mixture], shares: list[float]) -> Mixture:
+    kept = np.flatnonzero(shares)
+    return fit.combine([mixtures[k] for k in kept], np.array(shares)[kept])

@@ -141,41 +141,43 @@ def begin(
     rng: np.random.Generator,
 ) -> Calls[tuple[Walk, Pool]]:
     """Place the walkers, burn them in, and take so many steps in all."""
-    unsaved = burn_in(steps)
-    first = yield from _independent(space, blocks, mixture, 2 if pool else min(unsaved, 16), rng)
+    unsaved, proposed = burn_in(steps), []
     if pool is None:
-        options = stack([first, weigh(space, mixture, fallback)])
+        proposed.append((yield from _independent(space, blocks, mixture, 2, rng)))
+        options, unsaved = stack([*proposed, weigh(space, mixture, fallback)]), unsaved - 2
         # Capping the weights keeps the walkers from all starting at one point.
-        ranked = np.sort(options.log_weights[options.log_weights > -math.inf])
-        cap = ranked[-min(8, ranked.size)]
+        cap = np.sort(options.log_weights[options.log_weights > -math.inf])[-8:][0]
         walkers = take(options, resample(np.exp(np.minimum(options.log_weights, cap) - cap), WALKERS, rng))
     else:
         walkers = weigh(space, mixture, take(pool.sample, resample(pool.weights, WALKERS, rng)))
-    nothing = take(walkers, slice(0))
+    nothing, sums = take(walkers, slice(0)), np.zeros((3, WALKERS))
     walk = Walk(
         mixture,
         walkers,
         nothing,
-        unsaved,
+        steps,
         0,
-        local_share,
+        min(local_share, 0.5),
         0.0,
-        np.zeros((3, WALKERS)),
+        sums,
         0,
         nothing,
-        walkers.sample.points[:0],
+        nothing.sample.points,
     )
-    walk, _ = yield from _steps(space, blocks, walk, unsaved - 2, rng)
-    centre = (
-        _solve_bridge(first.log_weights[: 8 * WALKERS], walk.walkers.log_weights) + constants.BRIDGE_OFFSET
-    )
-    stride = math.ceil((steps - unsaved) / constants.SAVED_STEPS)
+    walk, latest = yield from _steps(space, blocks, walk, unsaved, rng)
+    first = stack(proposed + latest)
+    centre = _solve_bridge(first.log_weights[: 8 * WALKERS], walk.walkers.log_weights)
+    steps -= burn_in(steps)
+    stride = math.ceil(steps / constants.SAVED_STEPS)
     walk = walk._replace(
-        trace=nothing, stride=stride, steps=0, centre=centre, sums=0 * walk.sums, independent_steps=0
+        stride=stride,
+        steps=0,
+        local_share=local_share,
+        centre=centre + constants.BRIDGE_OFFSET,
+        sums=sums,
+        independent_steps=0,
     )
-    return (
-        yield from advance(space, blocks, walk, min(steps - unsaved, constants.STEPS_AT_ONCE), rng, first)
-    )
+    return (yield from advance(space, blocks, walk, min(steps, constants.STEPS_AT_ONCE), rng, first))
 
 
 def advance(

@@ -8,6 +8,7 @@ import numpy as np
 from niic.algorithms.auto import constants, forecast, proposal, scans
 from niic.algorithms.auto.records import take
 from niic.algorithms.auto.state import Draws, State, Task
+from niic.kernel.gaussians import Mixture
 from niic.state import Matrix
 
 
@@ -58,10 +59,10 @@ def _above_background(task: Task, state: State, row: int) -> np.ndarray:
     if not state.draws:
         return np.ones(state.peaks.log_posterior.size, bool)
     walk, column = state.draws.walk, state.rough.columns[row]
-    parts, log_weights, copula, *maps = walk.mixture
+    parts, log_weights, in_flow, flow = walk.mixture
     cells = scans.cell_widths(task.space, state.rough, row, parts.means[:, column])
-    broad = (parts.widths[:, column] > constants.BROAD * cells) & (copula == 0)
-    background = type(walk.mixture)(take(parts, broad), log_weights[broad], copula[broad], *maps)
+    broad = (parts.widths[:, column] > constants.BROAD * cells) & (in_flow == 0)
+    background = Mixture(take(parts, broad), log_weights[broad], in_flow[broad], flow)
     return proposal.uncovered(
         task.space, walk._replace(mixture=background), state.peaks.shapes.means, state.peaks.log_posterior
     )

@@ -78,16 +78,17 @@ def _begin(task: Task, state: State, rng: np.random.Generator) -> Calls[tuple[Wa
         constants.FIRST_STEPS * (3 if state.pool else 2) // 2 + space.size // 4,
         int(constants.GROWTH * state.total_steps),
     )
-    acceptance = 1.0
+    local_share = constants.LOCAL_SHARE
     if state.pool and last:
         mixture = proposal.refined(
             space, state.peaks, state.shoulders, state.pool, last.walk, new_share, state.trouble > 1, rng
         )
-        acceptance = last.walk.acceptance() if state.total_steps > 2 * SHORTEST_WALK else 1.0
+        if last.checks.fringe > constants.SPREADING:
+            # The draws are still spreading, which wider proposals and more local steps both hasten.
+            mixture, local_share = proposal.widened(space, mixture), constants.BUSY_LOCAL_SHARE
     else:
         mixture = proposal.first(space, state.peaks, state.shoulders, state.start, state.blocks, rng)
         state.start = state.start[:0]
-    local_share = next(share for least, share in constants.LOCAL_SHARES if acceptance >= least)
     top = yield from space.evaluate(state.peaks.shapes.means[[state.peaks.log_masses.argmax()]])
     walk, pool = yield from sampling.begin(
         space, state.blocks, mixture, state.pool, top, steps, local_share, rng
@@ -129,16 +130,13 @@ def check(task: Task, walk: Walk) -> Checks:
         ess, rhat = float(found.ess[free].min()), float(found.rhat[free].max())
 
     # Where no mixture fits well the weights are spread widely. It is then enough that few draws lie beyond
-    # that spread, provided that the walkers also move freely between high weights and low.
+    # that spread, provided that the walkers move freely between high weights and low.
     low, middle = np.quantile(excess, [0.16, 0.5])
-    spread = max(middle + constants.SCORE_LIMIT * (middle - low) - math.log(constants.FAR_WEIGHT), 0.0)
-    far, fringe = (
-        float((excess > math.log(each) + spread).mean())
-        for each in (constants.FAR_WEIGHT, constants.FRINGE_WEIGHT)
-    )
-    if spread:
-        ess = min(ess, float(diagnose(excess.reshape(constants.CHAINS, -1, 1)).ess[0]))
-        fringe = far
+    far_limit, fringe_limit = math.log(constants.FAR_WEIGHT), math.log(constants.FRINGE_WEIGHT)
+    beyond = middle + constants.SCORE_LIMIT * (middle - low)
+    if beyond > far_limit and diagnose(excess.reshape(constants.CHAINS, -1, 1)).ess[0] > 8 * WALKERS:
+        far_limit = fringe_limit = beyond
+    far, fringe = float((excess > far_limit).mean()), float((excess > fringe_limit).mean())
 
     half, drifts = max(excess.shape[1] // 2, 1), []
     for series in (
