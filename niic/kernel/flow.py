@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from niic.compile.jit import inline
+from niic.compile.jit import compiled, inline
 from niic.state import Indices, Matrix, Vector
 
 # Columns of `Flow.curves`. With u the parent's offset from CENTRE in units of SPREAD, the mean has terms in
@@ -43,6 +43,18 @@ def forward(flow: Flow, x: Vector) -> float:
 def backward(flow: Flow, x: Vector) -> None:
     _interpolate(flow.scores, flow.knots, x)
     _condition(flow, x, True)
+
+
+@compiled
+def _forward_all(flow: Flow, points: Matrix) -> None:
+    for row in range(len(points)):
+        forward(flow, points[row])
+
+
+def apply(flow: Flow, points: Matrix) -> Matrix:
+    mapped = np.array(points, order="C")
+    _forward_all(flow, mapped)
+    return mapped
 
 
 def _condition(flow: Flow, x: Vector, undo: bool) -> float:

@@ -17,6 +17,7 @@ from niic.state import Indices, Matrix, Vector
 
 TAIL_SHARE = 0.08  # of Student's t with four degrees of freedom
 CUT_OFF = 400.0  # squared distance for each dimension; it lets a far component be skipped at a glance
+BLOCK = 128  # points; their offsets stay in the fastest cache for up to about 30 coordinates
 
 # Columns of the result of `densities`.
 LOG_DENSITY, LOG_RESPONSIBILITY, DISTANCE, LOG_JACOBIAN = range(4)
@@ -59,22 +60,52 @@ def _turn(offset: float, periodic: int) -> float:
     return offset - np.floor(offset + 0.5) if periodic else offset
 
 
-def _distance(parts: Gaussians, k: int, periodic: Indices, x: Vector, white: Vector, most: float) -> float:
-    """Return the squared Mahalanobis distance of x from component k, or infinity if it is over `most`."""
-    j = parts.narrowest[k]
-    if _turn(x[j] - parts.means[k, j], periodic[j]) ** 2 > most * parts.widths[k, j] ** 2:
-        return math.inf
-    for i in range(x.size):
-        white[i] = 0.0
-    total = 0.0
-    for j in range(x.size):
-        offset, row, rest = _turn(x[j] - parts.means[k, j], periodic[j]), parts.whiteners[k, j, j:], white[j:]
-        for i in range(rest.size):
-            rest[i] += offset * row[i]
-        total += white[j] * white[j]
-        if total > most:
-            return math.inf
-    return total
+class Block(NamedTuple):
+    """Room to work on some points at once. They are columns, so that the inner loops are long and plain."""
+
+    points: Matrix  # (2, n_free, BLOCK): as they are, and out of the flow
+    offsets: Matrix  # (n_free, BLOCK), from one component's mean, of the points near it
+    near: Indices  # which points those are
+    work: Matrix  # (6, BLOCK)
+    vector: Vector  # (n_free,)
+
+
+WHITE, SQUARED, MOST, TOP, TOTAL, JACOBIAN = range(6)  # rows of `Block.work`
+
+
+def _new_block(n_free: int) -> Block:
+    points, near = np.empty((3, n_free, BLOCK)), np.empty(BLOCK, np.int64)
+    return Block(points[:2], points[2], near, np.empty((6, BLOCK)), np.empty(n_free))
+
+
+def _distances(parts: Gaussians, k: int, periodic: Indices, points: Matrix, n: int, block: Block) -> int:
+    """Find the squared distances from component k of the points that may be within MOST. Return their count."""
+    mean, whitener, near, offsets = parts.means[k], parts.whiteners[k], block.near, block.offsets
+    white, squared, most = block.work[WHITE], block.work[SQUARED], block.work[MOST]
+    count, j = 0, parts.narrowest[k]
+    for b in range(n):
+        near[count] = b
+        count += _turn(points[j, b] - mean[j], periodic[j]) ** 2 <= most[b] * parts.widths[k, j] ** 2
+    for b in range(count):
+        squared[b] = 0.0
+    for i in range(mean.size if count else 0):
+        row, source, centre, wraps = offsets[i], points[i], mean[i], periodic[i]
+        if count == n and not wraps:
+            for b in range(count):
+                row[b] = source[b] - centre
+        else:
+            for b in range(count):
+                row[b] = _turn(source[near[b]] - centre, wraps)
+        for b in range(count):
+            white[b] = 0.0
+        for j in range(0, i + 1, 2):
+            one, two = offsets[j], offsets[min(j + 1, i)]
+            first, second = whitener[j, i], whitener[j + 1, i] if j < i else 0.0
+            for b in range(count):
+                white[b] += first * one[b] + second * two[b]
+        for b in range(count):
+            squared[b] += white[b] * white[b]
+    return count
 
 
 @compiled
@@ -85,41 +116,55 @@ def _fill_densities(
     uniforms: Vector,
     labels: Indices,
     out: Matrix,
-    vectors: Matrix,
-    terms: Matrix,
+    block: Block,
 ) -> None:
-    parts, scores, white, count = mixture.components, vectors[0], vectors[1], mixture.log_weights.size
-    half = 0.5 * points.shape[1]
-    tail_scale = math.log(TAIL_SHARE) + math.lgamma(half + 2.0) - half * math.log(2.0)
-    for row in range(len(points)):
-        x, log_jacobian, top, near = points[row], 0.0, -math.inf, 0
-        if mixture.flow.knots.shape[1] > 2:
-            for i in range(x.size):
-                scores[i] = x[i]
-            log_jacobian = forward(mixture.flow, scores)
-        for k in range(count):
-            squared = _distance(
-                parts, k, periodic, scores if mixture.in_flow[k] else x, white, 2 * half * CUT_OFF
-            )
-            if squared < math.inf:
-                base = mixture.log_weights[k] - parts.log_volumes[k] + mixture.in_flow[k] * log_jacobian
-                terms[near, 0] = base + math.log(1.0 - TAIL_SHARE) - 0.5 * squared
-                terms[near, 1] = base + tail_scale - (half + 2.0) * math.log(1.0 + 0.25 * squared)
-                terms[near, 2], terms[near, 3] = squared, k
-                top = max(top, terms[near, 0], terms[near, 1])
-                near += 1
-        total = 0.0
-        for m in range(near):
-            terms[m, 0] = _exp(terms[m, 0] - top) + _exp(terms[m, 1] - top)
-            total += terms[m, 0]
-        out[row, LOG_DENSITY], out[row, LOG_RESPONSIBILITY] = top + np.log(total), -math.inf
-        left = uniforms[row] * total
-        for m in range(near):
-            k, left = int(terms[m, 3]), left - terms[m, 0]
-            if labels[row] == k or (labels[row] < 0 and left < 0.0):
-                labels[row], out[row, LOG_RESPONSIBILITY] = k, np.log(terms[m, 0] / total)
-                out[row, DISTANCE], out[row, LOG_JACOBIAN] = terms[m, 2], mixture.in_flow[k] * log_jacobian
-                break
+    parts, work, n_free = mixture.components, block.work, points.shape[1]
+    half, cut_off = 0.5 * n_free, CUT_OFF * n_free
+    tail_scale = math.log(TAIL_SHARE / (1.0 - TAIL_SHARE)) + math.lgamma(half + 2.0) - half * math.log(2.0)
+    for first in range(0, len(points), BLOCK):
+        n = min(BLOCK, len(points) - first)
+        for b in range(n):
+            for i in range(n_free):
+                block.points[0, i, b] = block.vector[i] = points[first + b, i]
+            work[MOST, b], work[TOP, b], work[TOTAL, b], work[JACOBIAN, b] = cut_off, -1e300, 0.0, 0.0
+            if mixture.flow.knots.shape[1] > 2:
+                work[JACOBIAN, b] = forward(mixture.flow, block.vector)
+                for i in range(n_free):
+                    block.points[1, i, b] = block.vector[i]
+        for k in range(mixture.log_weights.size):
+            in_flow = mixture.in_flow[k]
+            height = mixture.log_weights[k] - parts.log_volumes[k] + math.log(1.0 - TAIL_SHARE)
+            for m in range(_distances(parts, k, periodic, block.points[in_flow], n, block)):
+                b, squared = block.near[m], work[SQUARED, m]
+                if not squared <= cut_off:
+                    continue
+                row, base = first + b, height + in_flow * work[JACOBIAN, b]
+                core, tail = -0.5 * squared, tail_scale - (half + 2.0) * math.log(1.0 + 0.25 * squared)
+                largest = base + (core if core > tail else tail)
+                if largest > work[TOP, b]:
+                    # The sum is kept relative to the largest term so far.
+                    work[TOTAL, b] *= _exp(work[TOP, b] - largest)
+                    work[TOP, b] = largest
+                term = _exp(base + core - work[TOP, b]) + _exp(base + tail - work[TOP, b])
+                work[TOTAL, b] += term
+                chosen = labels[row] == k
+                if uniforms.size and term:
+                    # Each component takes the point from those before with its share of the sum so far.
+                    share = term / work[TOTAL, b]
+                    chosen = uniforms[row] < share
+                    uniforms[row] = (
+                        uniforms[row] / share if chosen else (uniforms[row] - share) / (1.0 - share)
+                    )
+                if chosen:
+                    labels[row], out[row, DISTANCE], out[row, LOG_JACOBIAN] = (
+                        k,
+                        squared,
+                        in_flow * work[JACOBIAN, b],
+                    )
+                    out[row, LOG_RESPONSIBILITY] = work[TOP, b] + np.log(term)
+        for b in range(n):
+            out[first + b, LOG_DENSITY] = work[TOP, b] + np.log(work[TOTAL, b])
+            out[first + b, LOG_RESPONSIBILITY] -= out[first + b, LOG_DENSITY] if work[TOTAL, b] else 0.0
 
 
 @inline
@@ -139,10 +184,12 @@ def densities(
     n, n_free = points.shape
     given = choice is not None and choice.dtype.kind == "i"
     labels = np.array(choice if given else np.full(n, -1), np.int64)
-    uniforms = np.zeros(n) if given or choice is None else choice
-    out, terms = np.zeros((n, 4)), np.empty((mixture.log_weights.size, 4))
-    points = np.ascontiguousarray(points)
-    _fill_densities(mixture, periodic, points, uniforms, labels, out, np.empty((2, n_free)), terms)
+    uniforms = np.zeros(0) if given or choice is None else choice.copy()
+    out = np.zeros((n, 4))
+    out[:, LOG_RESPONSIBILITY] = -math.inf
+    _fill_densities(
+        mixture, periodic, np.ascontiguousarray(points), uniforms, labels, out, _new_block(n_free)
+    )
     return out, labels
 
 
@@ -210,15 +257,20 @@ def _fill_highest(
     points: Matrix,
     labels: Indices,
     out: Vector,
-    white: Vector,
+    block: Block,
 ) -> None:
-    for row in range(len(points)):
+    for first in range(0, len(points), BLOCK):
+        n = min(BLOCK, len(points) - first)
+        for b in range(n):
+            for i in range(points.shape[1]):
+                block.points[0, i, b] = points[first + b, i]
         for k in range(heights.size):
-            value = heights[k] - 0.5 * _distance(
-                parts, k, periodic, points[row], white, 2 * (heights[k] - out[row])
-            )
-            if value > out[row]:
-                labels[row], out[row] = k, value
+            for b in range(n):
+                block.work[MOST, b] = 2.0 * (heights[k] - out[first + b])
+            for m in range(_distances(parts, k, periodic, block.points[0], n, block)):
+                row, value = first + block.near[m], heights[k] - 0.5 * block.work[SQUARED, m]
+                if value > out[row]:
+                    labels[row], out[row] = k, value
 
 
 def highest(
@@ -227,6 +279,6 @@ def highest(
     """Return the highest Gaussian at each point, or -1 below `floor`, and ln of its height there."""
     labels, out = np.full(len(points), -1), np.full(len(points), floor)
     _fill_highest(
-        parts, heights, periodic, np.ascontiguousarray(points), labels, out, np.empty(periodic.size)
+        parts, heights, periodic, np.ascontiguousarray(points), labels, out, _new_block(periodic.size)
     )
     return labels, out

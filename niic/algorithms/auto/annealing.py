@@ -48,6 +48,7 @@ def anneal(space: Space, blocks: Indices, steps: int, rng: np.random.Generator) 
             walk, pool = yield from sampling.begin(
                 tempered, blocks, mixture, pool, pool.sample, steps << attempt, 0.4, rng
             )
-            if sampling.rough_ess(space, walk).min() > constants.ANNEALING_ESS * sampling.WALKERS:
+            mixed = sampling.rough_ess(space, walk).min() > constants.ANNEALING_ESS * sampling.WALKERS
+            if mixed and sampling.drift(walk) < 2 * constants.SCORE_LIMIT:
                 break
     return None

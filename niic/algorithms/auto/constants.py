@@ -85,7 +85,7 @@ ANNEALING_KEPT = 0.5  # of the draws' worth at each fall of temperature, as is u
 
 # ---- The mixture
 PEAK_SHARE, SHOULDER_SHARE, PRIOR_SHARE = 0.05, 0.05, 0.01  # kept for what the draws may have missed
-WIDER_SHARE = 0.15  # of the proposals, while the draws are spreading
+WIDER_SHARE = 0.15  # of the proposals test a fitted mixture's edges
 POOL_POINTS = 12_000  # more would slow the fit and hardly improve it
 HEAVIEST = 3.0  # draws that one point may count for, or a stuck walker would get a component to itself
 HOLD_OUT = 5  # one walker in so many judges the fits to the others
@@ -98,6 +98,7 @@ SPLIT_POINTS, SPLIT_ITERATIONS, CUT_COORDINATES = 1200, 5, 10  # enough to choos
 SPLIT_DIMENSIONS = 40  # beyond this no run has the draws to pay for a second covariance
 REFITS = 2
 PARENTS = 10  # coordinates that are tried as parents in the flow, of those that look likeliest
+DRAWS_PER_BUMP, MOST_BUMPS = 200, 7  # a coordinate's density gets one more Gaussian as the draws double
 KNOTS = 128  # of the map to normal scores; several for each bump of a coordinate's density
 
 BATCH_NUMBERS = 1_000_000  # coordinates in one batch, which bounds memory

@@ -73,8 +73,9 @@ def split(cloud: Cloud, periodic: Indices) -> list[Component]:
     whitener, widths = np.linalg.inv(whole.root), np.sqrt((whole.root**2).sum(axis=0))
     offsets = _offsets(some.points, whole.mean, periodic)
     forms, gain = _two_gaussians(whitener.T @ offsets.T, (offsets / widths).T, some.weights)
-    size = whole.weight if n_free == 1 else min(whole.weight, some.weights.size)
-    if gain < max(cost / size, constants.LEAST_SPLIT_GAIN * min(n_free / 4, 1)):
+    if gain < max(
+        cost / min(whole.weight, some.weights.size), constants.LEAST_SPLIT_GAIN * min(n_free / 4, 1)
+    ):
         return [whole]
     padded = np.column_stack(
         [np.ones(cloud.weights.size), _offsets(cloud.points, whole.mean, periodic) @ whitener]

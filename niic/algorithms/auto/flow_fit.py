@@ -1,6 +1,7 @@
 """Fitting the normalising flow of kernel/flow.py to weighted points, and a mixture to what comes out of it."""
 
 import functools
+import math
 
 import numpy as np
 
@@ -18,17 +19,15 @@ CURVE_TERMS = 4  # that a parent adds to a straight line with a constant scale
 def fit_flow(cloud: Cloud, periodic: Indices, rng: np.random.Generator) -> Mixture | None:
     """Return None if the flow would change nothing."""
     n_free, straight = cloud.points.shape[1], np.flatnonzero(periodic == 0)
-    flow, points = flows.identity(n_free, constants.KNOTS), cloud.points.copy()
-    _fit_parents(flow, Cloud(points, cloud.weights), straight)
-    for i in straight:
-        order = np.argsort(points[:, i])
-        column = fit.thinned(Cloud(points[order, i, None], cloud.weights[order]), constants.SPLIT_POINTS // 2)
-        if len(parts := fit.split(column, periodic[[i]])) > 1:
-            flow.knots[i], flow.scores[i] = _normal_scores(parts, fit.moments(column, periodic[[i]]))
-            points[:, i] = np.interp(points[:, i], flow.knots[i], flow.scores[i])
+    flow = flows.identity(n_free, constants.KNOTS)
+    _fit_parents(flow, cloud, straight)
+    points = flows.apply(flow, cloud.points)
+    for i, parts in zip(straight, _marginals(Cloud(points[:, straight], cloud.weights))):
+        if parts is not None:
+            flow.knots[i], flow.scores[i] = _normal_scores(*parts)
     if (flow.knots == flow.scores).all() and (flow.parents < 0).all() and n_free <= constants.SHARED_AXES:
         return None
-    cloud = Cloud(points, cloud.weights)
+    cloud = Cloud(flows.apply(flow, cloud.points), cloud.weights)
     parts = fit.split(cloud, periodic)
     mixture = fit.polished(
         fit.as_mixture([*map(_shrunk, parts)] if len(parts) < 3 else parts), cloud, periodic, rng
@@ -101,8 +100,22 @@ def _gains(scores: Matrix, weights: Vector) -> Matrix:
     return np.nan_to_num(gains)
 
 
+def _common_scale(scores: Matrix, weights: Vector) -> tuple[int, float, float]:
+    """Return the coordinate that best sets one scale for all the others, the slope of ln of it, and the gain.
+
+    Correlated children can hide this from the fits of each alone, as a Gaussian process hides its amplitude.
+    """
+    whitened = np.linalg.solve((scores * weights) @ scores.T + 1e-12 * np.eye(len(scores)), scores)
+    others = np.maximum((scores * whitened).sum(axis=0) - scores * scores, 1e-6)
+    held = scores.clip(-MEAN_REACH, MEAN_REACH)
+    slopes = 0.5 * (np.log(others) * (held - (held @ weights)[:, None])) @ weights
+    gains = np.log((others @ weights) / ((others * np.exp(-2 * slopes[:, None] * held)) @ weights))
+    best = int(np.nan_to_num(gains).argmax())
+    return best, float(slopes[best]), float(gains[best]) * (len(scores) - 1) / 2
+
+
 def _fit_parents(flow: Flow, cloud: Cloud, columns: Indices) -> None:
-    """Fill in the first half of the flow, and apply it to the cloud's points."""
+    """Fill in the first half of the flow."""
     size = cloud.weights.sum()
     if columns.size < 2 or size < constants.POINTS_TO_FIT * 8 * CURVE_TERMS:
         return
@@ -115,9 +128,20 @@ def _fit_parents(flow: Flow, cloud: Cloud, columns: Indices) -> None:
     gains *= gains > max(
         constants.SPLIT_COST * 2 * CURVE_TERMS / min(size, some.weights.size), constants.LEAST_SPLIT_GAIN
     )
+    parent, slope, gain = _common_scale(some.points.T, some.weights)
+    if gain > max(gains.sum(axis=1).max(), constants.LEAST_SPLIT_GAIN * CURVE_TERMS):
+        own, leans = (
+            np.delete(columns, parent),
+            np.delete((scores * weights) @ scores[parent] * spreads, parent),
+        )
+        flow.parents[own], flow.slopes[own, columns[parent]] = columns[parent], leans / spreads[parent]
+        flow.curves[own, flows.CENTRE], flow.curves[own, flows.SPREAD] = centres[parent], spreads[parent]
+        flow.curves[own, flows.MEAN] = np.delete(centres, parent) - leans * centres[parent] / spreads[parent]
+        flow.curves[own, flows.SCALE + 1] = slope
+        return
     parents = np.full(columns.size, -1)
     while (fair := gains * (gains >= 0.7 * gains.max(axis=0))).any():
-        parent = fair.sum(axis=1).argmax()
+        parent = int(fair.sum(axis=1).argmax())
         children = fair[parent] > 0
         parents[children] = parent
         gains[:, children] = gains[children] = gains[:, parent] = gains[parent] = 0.0
@@ -139,14 +163,52 @@ def _fit_parents(flow: Flow, cloud: Cloud, columns: Indices) -> None:
         flow.curves[own] = np.hstack(
             [np.tile([centres[parent], spreads[parent]], (own.size, 1)), shifts[:, :3], sizes]
         )
-        cloud.points[:, own] = residuals.T
 
 
-def _normal_scores(parts: list[Component], whole: Component) -> tuple[Vector, Vector]:
-    """Return knots, and the normal quantiles of a one-dimensional mixture's probabilities there."""
+def _marginals(cloud: Cloud) -> list[Matrix | None]:
+    """Fit a few Gaussians to each coordinate. Return their means, widths and weights, or None if one will do."""
+    size, n = cloud.weights.sum(), constants.SPLIT_POINTS // 2
+    count = int(np.clip(math.log2(size / constants.DRAWS_PER_BUMP + 1) + 1, 2, constants.MOST_BUMPS))
+    levels, values = (np.arange(n) + 0.5) / n, np.empty((cloud.points.shape[1], n))
+    for row, column in zip(values, cloud.points.T):
+        order = column.argsort()
+        row[:] = column[order[np.searchsorted(cloud.weights[order].cumsum(), levels * size)]]
+    centres, spreads = values.mean(axis=1, keepdims=True), values.std(axis=1, keepdims=True) + 1e-300
+    x = ((values - centres) / spreads).astype(np.float32)
+    powers = np.stack([np.ones(x.shape, np.float32), x, x * x], axis=2)
+
+    # The first groups are equal in a blend of rank and value, which puts some in each tail and each well.
+    place = (levels + (x - x[:, :1]) / (x[:, -1:] - x[:, :1] + 1e-30)) / 2
+    shares = (np.minimum(place * count, count - 1).astype(int)[:, None] == np.arange(count)[:, None]).astype(
+        np.float32
+    )
+    doubt = 3 * n / size  # three draws' worth of the whole's scatter keeps a component from collapsing
+    for _ in range(3 * constants.SPLIT_ITERATIONS):
+        weights, first, second = (shares @ powers).astype(float).transpose(2, 0, 1)
+        means = first / (weights + 1e-9)
+        variances = (np.maximum(second - means * first, 0.0) + 0.1 * doubt) / (weights + 0.1 * doubt)
+        heights = np.log((weights + 1e-9) / n) - 0.5 * np.log(variances) - 0.5 * means * means / variances
+        logs = np.stack([heights, means / variances, -0.5 / variances], axis=2).astype(
+            np.float32
+        ) @ powers.transpose(0, 2, 1)
+        top = logs.max(axis=1, keepdims=True)
+        shares = np.exp(np.maximum(logs - top, -30))
+        total = shares.sum(axis=1, keepdims=True)
+        shares /= total
+    gains = (top + np.log(total)).mean(axis=(1, 2)) + 0.5
+    worth_it = gains > max(constants.SPLIT_COST * 3 * (count - 1) / size, constants.LEAST_SPLIT_GAIN / 4)
+
     # A little of a broad component keeps the scores rising through every gap, and the tails safe.
-    parts = [*parts, Component(whole.mean, 2 * whole.root, 0.015 * whole.weight)]
-    means, widths, weights = (np.array(column).ravel() for column in zip(*parts))
+    parts = [
+        np.hstack([centres + spreads * means, centres]),
+        spreads * np.append(np.sqrt(variances), 2 + 0 * spreads, axis=1),
+        np.append(weights / n, 0.015 + 0 * spreads, axis=1),
+    ]
+    return [each if good else None for each, good in zip(np.stack(parts, axis=1), worth_it)]
+
+
+def _normal_scores(means: Vector, widths: Vector, weights: Vector) -> tuple[Vector, Vector]:
+    """Return knots, and the normal quantiles of a one-dimensional mixture's probabilities there."""
     places = np.unique(means + widths * np.linspace(-3.5, 3.5, 29)[:, None])
     knots = np.interp(np.linspace(0, places.size - 1, constants.KNOTS), np.arange(places.size), places)
     z, log_odds = _normal_log_odds()

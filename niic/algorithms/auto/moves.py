@@ -35,14 +35,18 @@ def _sizes(n: int, rng: np.random.Generator) -> Vector:
 def component_step(space: Space, mixture: Mixture, points: Matrix, rng: np.random.Generator) -> Proposal:
     """Step in the shape of a component that could have made each point.
 
-    Half are random walks. Half are pCN steps, which leave the component's Gaussian invariant and so stay
-    long in many dimensions.
+    A third are pCN steps, which leave the component's Gaussian invariant and so stay long in many dimensions.
+    The others are random walks, along all of its axes or along one.
     """
     n, n_free = points.shape
     before, labels = densities(mixture, space.periodic, points, np.asarray(rng.random(n)))
-    is_pcn, chosen = rng.random(n) < 0.5, np.maximum(labels, 0)
-    sizes = _sizes(n, rng) * np.where(is_pcn, PCN_STEP, WALK_STEP / math.sqrt(n_free))
+    kinds, chosen = rng.integers(3, size=n), np.maximum(labels, 0)
+    is_pcn, sizes = (
+        kinds == 0,
+        _sizes(n, rng) * np.array([PCN_STEP, WALK_STEP / math.sqrt(n_free), WALK_STEP])[kinds],
+    )
     noise = sizes[:, None] * rng.standard_normal((n, n_free))
+    noise[kinds == 2] *= np.arange(n_free) == rng.integers(n_free, size=(np.count_nonzero(kinds == 2), 1))
     moved = component_steps(
         mixture, space.periodic, chosen, points, np.sqrt(1 - (is_pcn * sizes) ** 2), noise
     )

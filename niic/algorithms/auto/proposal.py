@@ -43,8 +43,8 @@ def _scaled(mixture: Mixture, factor: float) -> Mixture:
     return mixture._replace(components=gaussians(mixture.components.means, factor * mixture.components.roots))
 
 
-def widened(space: Space, mixture: Mixture) -> Mixture:
-    """Add wider copies of the largest components: as wide as still overlaps them in so many dimensions."""
+def _widened(space: Space, mixture: Mixture) -> Mixture:
+    """Add copies of the largest components, as wide as still overlaps them, to test for mass beyond the fit."""
     rows = np.argsort(-mixture.log_weights)[: constants.TEMPERED_PEAKS]
     log_weights = mixture.log_weights[rows] - np.logaddexp.reduce(mixture.log_weights[rows])
     largest = Mixture(take(mixture.components, rows), log_weights, mixture.in_flow[rows], mixture.flow)
@@ -112,7 +112,7 @@ def refined(
     shares = (1 - new_share) * _shares(space, families, held_out)
     shares[0] = max(shares[0] + new_share, constants.PEAK_SHARE)
     others, other_shares = _defensive(space, shoulders)
-    return _blend([*families, *others], [*shares, *other_shares])
+    return _blend([_widened(space, _blend(families, list(shares))), *others], [1.0, *other_shares])
 
 
 def _divide(pool: Pool, emphasis: Vector) -> tuple[fit.Cloud, fit.Cloud]:

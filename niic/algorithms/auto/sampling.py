@@ -292,6 +292,16 @@ def rough_ess(space: Space, walk: Walk) -> Vector:
     return ess.clip(1, points.shape[0] * points.shape[1])  # type: ignore[no-any-return]
 
 
+def drift(walk: Walk) -> float:
+    """Return how far the walkers' weights or heights have moved between their two halves, in standard errors."""
+    weights, scores = walk.trace.log_weights - np.median(walk.trace.log_weights), []
+    for series in map(walk.series, (weights.clip(-10, 10), walk.trace.sample.log_posterior)):
+        half = max(series.shape[1] // 2, 1)
+        changes = series[:, -half:].mean(axis=1) - series[:, :half].mean(axis=1)
+        scores.append(abs(changes.mean()) / (changes.std() / math.sqrt(WALKERS) + 1e-6))
+    return float(np.max(scores))
+
+
 def thinned(walk: Walk, most: int) -> Walk:
     """Halve the trace if it has more than so many steps."""
     saved = walk.trace.log_weights.size // WALKERS

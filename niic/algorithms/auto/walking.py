@@ -84,8 +84,7 @@ def _begin(task: Task, state: State, rng: np.random.Generator) -> Calls[tuple[Wa
             space, state.peaks, state.shoulders, state.pool, last.walk, new_share, state.trouble > 1, rng
         )
         if last.checks.fringe > constants.SPREADING:
-            # The draws are still spreading, which wider proposals and more local steps both hasten.
-            mixture, local_share = proposal.widened(space, mixture), constants.BUSY_LOCAL_SHARE
+            local_share = constants.BUSY_LOCAL_SHARE
     else:
         mixture = proposal.first(space, state.peaks, state.shoulders, state.start, state.blocks, rng)
         state.start = state.start[:0]
@@ -138,14 +137,7 @@ def check(task: Task, walk: Walk) -> Checks:
         far_limit = fringe_limit = beyond
     far, fringe = float((excess > far_limit).mean()), float((excess > fringe_limit).mean())
 
-    half, drifts = max(excess.shape[1] // 2, 1), []
-    for series in (
-        np.minimum(excess, middle + 10).clip(middle - 10),
-        walk.series(walk.trace.sample.log_posterior),
-    ):
-        changes = series[:, -half:].mean(axis=1) - series[:, :half].mean(axis=1)
-        drifts.append(abs(changes.mean()) / (changes.std() / math.sqrt(WALKERS) + 1e-6))
-    return Checks(ess, rhat, far, fringe, float(np.max(drifts)))
+    return Checks(ess, rhat, far, fringe, sampling.drift(walk))
 
 
 def anneal(task: Task, state: State, rng: np.random.Generator) -> Calls[None]:
