@@ -1,4 +1,4 @@
-"""A small normalising flow in compiled code: a map with a known Jacobian that makes a posterior more Gaussian.
+"""A small normalising flow: a map with a known Jacobian that makes a posterior more Gaussian.
 
 First a coordinate may have a parent, on which its mean and its scale depend. That straightens a bent ridge
 and opens a funnel. A parent has no parent itself, so the map is easily undone. Then each coordinate goes to

@@ -79,7 +79,7 @@ def _new_block(n_free: int) -> Block:
 
 
 def _distances(parts: Gaussians, k: int, periodic: Indices, points: Matrix, n: int, block: Block) -> int:
-    """Find the squared distances from component k of the points that may be within MOST. Return their count."""
+    """Find the squared distances from component k of the points that may be within MOST; count them."""
     mean, whitener, near, offsets = parts.means[k], parts.whiteners[k], block.near, block.offsets
     white, squared, most = block.work[WHITE], block.work[SQUARED], block.work[MOST]
     count, j = 0, parts.narrowest[k]

@@ -47,6 +47,30 @@ def climb(task: Task, state: State, origins: Sample | Climbers, independent: boo
     return climbs.ends
 
 
+def climb_and_follow(task: Task, state: State, origins: Sample) -> Calls[None]:
+    """Climb, and then go on from both ends of each new peak's longest axis, in case it is part of a ridge."""
+    space = task.space
+    for _ in range(constants.RIDGE_STEPS):
+        known = state.peaks.shapes.means
+        yield from climb(task, state, origins, False)
+        is_new = ~np.isin(state.peaks.shapes.means.sum(axis=1), known.sum(axis=1)) & (
+            state.shares() > constants.NEW_MASS / 4
+        )
+        new = take(state.peaks.shapes, np.flatnonzero(is_new)[: constants.OUTLIERS])
+        if not len(new.means) or space.size > constants.SHARED_AXES:
+            return
+        _, lengths, directions = np.linalg.svd(new.roots / space.spread)
+        reach = (
+            1.2
+            * math.sqrt(constants.SAME_PEAK * max(space.size, 4))
+            * lengths[:, :1]
+            * directions[:, 0]
+            * space.spread
+        )
+        origins = yield from space.evaluate(space.wrap(np.vstack([new.means + reach, new.means - reach])))
+        origins = take(origins, origins.log_posterior > -math.inf)
+
+
 def _keep_shoulders(task: Task, state: State, path: Climbers) -> None:
     space, floor = task.space, state.peaks.log_masses.max() - constants.SHOULDER_DEPTH
     most = min(constants.SHOULDERS, 2 + constants.PEAK_NUMBERS // 100 // space.size**2)

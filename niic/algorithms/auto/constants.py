@@ -8,7 +8,7 @@ EVIDENCE_ERROR = 0.03  # the scatter of ln Z; 2,000 independent draws give about
 UNSEEN = 0.01  # bound on the share of the posterior not found; 2,000 draws weigh a mode only as well as this
 QUICK_UNSEEN = 0.07  # six witnesses of a single peak: the fewest that exclude its twin with 95% confidence
 SIGNAL_WITNESSES = 9  # of the best signal; one as easy to find is then missed 1 time in 256
-NEW_MASS = 0.001  # in peaks that the walk's mixture lacks; well below what the draws can resolve
+NEW_MASS = 0.001  # share of the posterior that makes a peak worth a look; well below what the draws resolve
 FRINGE_WEIGHT = 10.0  # a draw with this importance weight, over the mean, is where the mixture is thin
 FAR_WEIGHT, FAR_SHARE = 30.0, 0.005  # with this one it is nearly absent, and about one walker may be there
 SCORE_LIMIT = 3.5  # standard errors; chance passes it about 1 time in 2,000
@@ -38,6 +38,7 @@ CLIMB_ITERATIONS = 150  # walkers carry on from a climb that needs more
 LEAST_GAIN = 0.03  # in ln posterior; a climb that gains less is within a quarter of an axis of the top
 LEAST_PROGRESS = 0.005  # of its distance below the best peak; at that pace it would never get there
 STALLS = 3  # iterations without gain, after which a climb ends although its axes have not settled
+RIDGE_STEPS = 24  # each way from a new peak, after one walk; the next walk carries on
 SHARED_AXES = 20  # parameters, beyond which a climb borrows the best peak's axes, since its own cost n²/2
 
 # ---- Peaks

@@ -1,4 +1,4 @@
-"""Fitting the normalising flow of kernel/flow.py to weighted points, and a mixture to what comes out of it."""
+"""Fitting the normalising flow of kernel/flow.py to weighted points, and a mixture to what comes out."""
 
 import functools
 import math
@@ -22,9 +22,9 @@ def fit_flow(cloud: Cloud, periodic: Indices, rng: np.random.Generator) -> Mixtu
     flow = flows.identity(n_free, constants.KNOTS)
     _fit_parents(flow, cloud, straight)
     points = flows.apply(flow, cloud.points)
-    for i, parts in zip(straight, _marginals(Cloud(points[:, straight], cloud.weights))):
-        if parts is not None:
-            flow.knots[i], flow.scores[i] = _normal_scores(*parts)
+    for i, bumps in zip(straight, _marginals(Cloud(points[:, straight], cloud.weights))):
+        if bumps is not None:
+            flow.knots[i], flow.scores[i] = _normal_scores(*bumps)
     if (flow.knots == flow.scores).all() and (flow.parents < 0).all() and n_free <= constants.SHARED_AXES:
         return None
     cloud = Cloud(flows.apply(flow, cloud.points), cloud.weights)
@@ -80,7 +80,11 @@ def _regress(
         )
         log_scales = (targets @ projection) @ scales
         precisions = np.exp(-2 * log_scales)
-    return coefficients, targets @ projection, (children - coefficients @ means) * np.sqrt(precisions)
+    return (
+        np.asarray(coefficients, float),
+        targets @ projection,
+        (children - coefficients @ means) * np.sqrt(precisions),
+    )
 
 
 def _gains(scores: Matrix, weights: Vector) -> Matrix:
@@ -166,7 +170,7 @@ def _fit_parents(flow: Flow, cloud: Cloud, columns: Indices) -> None:
 
 
 def _marginals(cloud: Cloud) -> list[Matrix | None]:
-    """Fit a few Gaussians to each coordinate. Return their means, widths and weights, or None if one will do."""
+    """Fit a few Gaussians to each coordinate. Return their means, widths and weights; None if one does."""
     size, n = cloud.weights.sum(), constants.SPLIT_POINTS // 2
     count = int(np.clip(math.log2(size / constants.DRAWS_PER_BUMP + 1) + 1, 2, constants.MOST_BUMPS))
     levels, values = (np.arange(n) + 0.5) / n, np.empty((cloud.points.shape[1], n))

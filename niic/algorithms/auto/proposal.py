@@ -44,7 +44,7 @@ def _scaled(mixture: Mixture, factor: float) -> Mixture:
 
 
 def _widened(space: Space, mixture: Mixture) -> Mixture:
-    """Add copies of the largest components, as wide as still overlaps them, to test for mass beyond the fit."""
+    """Add copies of the largest components, as wide as still overlaps them, to look beyond the fit."""
     rows = np.argsort(-mixture.log_weights)[: constants.TEMPERED_PEAKS]
     log_weights = mixture.log_weights[rows] - np.logaddexp.reduce(mixture.log_weights[rows])
     largest = Mixture(take(mixture.components, rows), log_weights, mixture.in_flow[rows], mixture.flow)
@@ -99,7 +99,7 @@ def refined(
     excess = weigh(space, last.mixture, pool.sample).log_weights - last.evidence().value
     training, held_out = _divide(pool, np.exp(0.5 * excess.clip(0.0, math.log(constants.FAR_WEIGHT))))
     laplace, modes = of_peaks(peaks), peaks.mode[peaks.shares() > constants.SMALLEST_SHARE]
-    # Draws that no peak explains belong with the largest mode if that holds nearly all, or else by themselves.
+    # Draws that no peak explains go with the largest mode if that holds nearly all, or else by themselves.
     largest = modes[laplace.log_weights.argmax()]
     single = np.exp(laplace.log_weights) @ (modes == largest) > 0.99
     seeds = _blend([laplace, of_prior(space)], [1.0, constants.PRIOR_SHARE])

@@ -293,7 +293,7 @@ def rough_ess(space: Space, walk: Walk) -> Vector:
 
 
 def drift(walk: Walk) -> float:
-    """Return how far the walkers' weights or heights have moved between their two halves, in standard errors."""
+    """Return how far the walkers' weights or heights moved between their halves, in standard errors."""
     weights, scores = walk.trace.log_weights - np.median(walk.trace.log_weights), []
     for series in map(walk.series, (weights.clip(-10, 10), walk.trace.sample.log_posterior)):
         half = max(series.shape[1] // 2, 1)

@@ -15,7 +15,7 @@ from niic.algorithms.auto.replay import Journal, Step
 from niic.algorithms.auto.sampling import Estimate
 from niic.algorithms.auto.space import Space
 from niic.algorithms.auto.state import State, Task, first_state
-from niic.algorithms.base import PointTuner, Progress
+from niic.algorithms.base import Progress, Tuner
 from niic.algorithms.tuner_state import Arrays
 from niic.inputs.settings import Settings
 from niic.kernel.evaluate import START_SECONDS, START_TRIES, thetas, values_at
@@ -39,7 +39,7 @@ class Stored:
     nan_at: Vector
 
 
-class Auto(PointTuner):
+class Auto(Tuner):
     def __init__(
         self,
         settings: Settings,

@@ -100,7 +100,7 @@ def failures(task: Task, state: State, draws: Draws) -> dict[str, str]:
     checks, (value, error), goal = draws.checks, draws.walk.evidence(), task.target_ess
     found = {
         "new": (
-            new_share(task, state, draws) < constants.NEW_MASS,
+            new_share(task, state, draws) < constants.FAR_SHARE,
             "The search has found a mode that the draws lack.",
         ),
         "far": (
@@ -133,4 +133,6 @@ def settled(failed: dict[str, str]) -> bool:
 def evidence_error(task: Task, state: State, draws: Draws) -> float:
     """Add to the scatter the mass that rests on a few walkers, and half the bound on the mass not seen."""
     not_seen = 0.0 if trusts_start(task, state) else unseen(task, state).bound / 2
-    return math.hypot(draws.walk.evidence().error, draws.checks.fringe, not_seen)
+    return math.hypot(
+        draws.walk.evidence().error, draws.checks.fringe + new_share(task, state, draws), not_seen
+    )

@@ -110,7 +110,7 @@ def _climb_from_outliers(task: Task, state: State, walk: Walk) -> Calls[None]:
         take(walk.outliers.sample, walk.outliers.log_weights > limit),
         take(best, best.log_posterior > state.peaks.best + constants.SAME_HEIGHT),
     ]
-    yield from climbing.climb(task, state, stack(origins), False)
+    yield from climbing.climb_and_follow(task, state, stack(origins))
 
 
 def chains(task: Task, walk: Walk) -> np.ndarray:
@@ -125,7 +125,10 @@ def check(task: Task, walk: Walk) -> Checks:
     excess = walk.series(walk.trace.log_weights) - walk.evidence().value
     ess, rhat = float(sampling.rough_ess(task.space, walk).min()), math.inf
     if ess > 0.8 * task.target_ess or task.space.size <= constants.SHARED_AXES:
-        found, free = diagnose(chains(task, walk), task.priors.periods, task.blocks), task.priors.free
+        found, free = (
+            diagnose(chains(task, walk), task.priors.periods, task.blocks, task.priors.computed),
+            task.priors.free,
+        )
         ess, rhat = float(found.ess[free].min()), float(found.rhat[free].max())
 
     # Where no mixture fits well the weights are spread widely. It is then enough that few draws lie beyond
