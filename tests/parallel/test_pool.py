@@ -12,7 +12,7 @@ from niic.parallel import pool as pools
 
 PRIORS = {"x": (-5, 5), "y": (-5, 5)}
 CLASSIC = {"algorithm": "classic", "n_beta": 3, "n_iter": 130, "n_iter_a_stack": 50, "n_iter_in_tune": 10}
-RUNS = [CLASSIC | {"n_stoptune": 60, "i_save_begin": 0, "thin": 3}, {"max_calls": 3000}]
+RUNS = [CLASSIC | {"n_stoptune": 60, "i_save_begin": 0, "thin": 3}, {"search": "quick", "target_ess": 400}]
 
 
 @pytest.fixture(autouse=True)
@@ -47,7 +47,7 @@ def same_as_alone(pool, keys):
     return len(one.samples) and one.samples.tobytes() == many.samples.tobytes()
 
 
-@pytest.mark.parametrize(("keys", "remote"), [(RUNS[0], False), (RUNS[0], True)])
+@pytest.mark.parametrize(("keys", "remote"), [(RUNS[0], False), (RUNS[1], True)])
 def test_an_executor_gives_the_same_bytes_and_few_tasks_carry_the_model(executor, keys, remote):
     pool = Recording(executor, remote)
     assert same_as_alone(pool, keys) and len(pool.tasks) > 20
@@ -59,7 +59,7 @@ def test_a_dask_cluster_gives_the_same_bytes():
     distributed = pytest.importorskip("distributed")
     local = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with distributed.LocalCluster(**local) as cluster, distributed.Client(cluster) as client:
-        assert same_as_alone(client.get_executor(), RUNS[0])
+        assert same_as_alone(client.get_executor(), RUNS[1])
         with pytest.raises(niic.InputError, match="get_executor"):
             same_as_alone(client, RUNS[0])
 

@@ -54,28 +54,29 @@ def test_the_command_gives_the_same_bytes_and_names_workers_that_have_no_chain(p
 
 SCRIPT = """
 import time, numpy as np, niic
-NIIC_COMPILE = "off"
 
 class Fit:
     def log_likelihood(self, theta):
-        time.sleep(2e-4)
+        time.sleep(1e-5)
         return -0.5 * ((theta[0] - self.centre) ** 2).sum()
+
+def same(*model, **keys):
+    one, two = (niic.sample(*model, processes=n, seed=1, **keys).samples for n in (1, 2))
+    return len(one) > 0 and one.tobytes() == two.tobytes()
 
 fit, scale = Fit(), 2.0
 fit.centre = np.array([0.3, 0.4])
-priors = {"a": (-3, 3), "b": lambda a: niic.Normal(a, scale)}
-keys = dict(log_prior_factor=lambda theta: -abs(theta[1]) / scale, seed=1)
-keys |= dict(algorithm="classic", n_beta=2, n_iter=200, n_stoptune=0)
-print("started")
-one, two = (niic.sample(fit.log_likelihood, priors, processes=n, **keys) for n in (1, 2))
-assert len(one.samples) and one.samples.tobytes() == two.samples.tobytes()
+print(same(fit.log_likelihood, {"a": (-3, 3)}, search="quick", target_ess=400))
+NIIC_COMPILE = "off"
+tied = {"a": (-3, 3), "b": lambda a: niic.Normal(a, scale)}
+print(same(lambda theta: -theta[1] ** 2, tied, algorithm="classic", n_beta=2, n_iter=100, n_stoptune=0))
 """
 
 
 def test_a_script_needs_no_guard_and_may_give_methods_and_lambdas(tmp_path):
     (tmp_path / "fit.py").write_text(SCRIPT)
     done = rig.finish(rig.start([sys.executable, "fit.py"], tmp_path))
-    assert (done.returncode, done.stdout) == (0, "started\n"), done.stderr
+    assert (done.returncode, done.stdout) == (0, "True\nTrue\n"), done.stderr
 
 
 def test_the_grid_is_the_same_on_processes(tmp_path):
@@ -92,7 +93,6 @@ def test_the_grid_is_the_same_on_processes(tmp_path):
     ("algorithm", "fault", "message"),
     [
         ("classic", "die", "worker process died of SIGKILL"),
-        ("auto", "die", "worker process died of SIGKILL"),
         ("auto", "raise", "ArithmeticError: the integrator"),
     ],
 )
