@@ -31,6 +31,10 @@ class Diagnostics(NamedTuple):
     rhat: Vector
     stuck: NDArray[np.bool_]  # in some chain the parameter never moved
 
+    def passed(self, target_ess: float) -> NDArray[np.bool_]:
+        """Say which parameters meet the thresholds of the verdict."""
+        return (self.ess >= target_ess) & (self.rhat < RHAT_LIMIT)
+
 
 class Mixing(NamedTuple):
     """The diagnostics of one quantity."""
