@@ -23,10 +23,10 @@ def phase(project: rig.Project) -> str:
     """Return how far the run had got, by its last checkpoint."""
     if project.calls() < 0:
         return "before the first checkpoint"
-    results, record = project.folder / "results", project.record()
+    record = project.record()
     if record["status"] == "finished":
         return "after the last checkpoint"
-    return "sampling" if (results / record["chains"][0]["file"]).stat().st_size > 128 else "tuning"
+    return "with draws" if record["lengths"].get(record["chains"][0]["file"], 0) > 128 else "before any draws"
 
 
 def soak(project: rig.Project, rng: random.Random, kills: int, tally: collections.Counter) -> bool:

@@ -1,7 +1,7 @@
 """What `niic check` says: all that can be known of a run without sampling."""
 
 from niic import watchdog
-from niic.inputs.settings import Settings
+from niic.inputs.settings import SEARCHES, Settings
 from niic.results.progress import duration
 from niic.runs import start
 from niic.runs.job import Job, Say
@@ -11,7 +11,8 @@ from niic.storage.results_dir import ResultsDir
 KINDS = {"compiled": "compiled by numba", "python": "plain Python", "c": "compiled C"}
 STEP_SECONDS, PARAMETER_SECONDS = 2e-8, 1e-8  # the sampler's own work, roughly
 BYTE_SECONDS = 1e-9  # formatting and writing
-AUTO_CALLS = (5e4, 5e6)  # the usual span, from a few parameters and one mode to a blind search
+POINT_SECONDS, COORDINATE_SECONDS = 1e-6, 2e-7  # what `auto` adds to each call, roughly
+ROWS_PER_DRAW, CHECKPOINT_COPIES = 2, 4  # of `auto`: rows for an effective draw, and each row's copies
 
 
 @watchdog.watching()
@@ -27,6 +28,10 @@ def describe(job: Job, say: Say) -> str:
     space.check(settings, n_parm, results.nearest(), freed)
 
     per_call = model.seconds_per_call + STEP_SECONDS + PARAMETER_SECONDS * n_parm
+    if settings.reads("n_iter"):
+        cost = _cost_of_steps(settings, n_parm, per_call)
+    else:
+        cost = _cost_until_converged(settings, int(priors.free.sum()), n_parm, per_call)
     threads = "on threads or ranks" if model.thread_safe else "on one thread, or on processes or ranks"
     old = "; it holds results, so the run needs --resume or --overwrite" * results.holds_results()
     rows = [
@@ -35,7 +40,7 @@ def describe(job: Job, say: Say) -> str:
         ("Parameters", f"{n_parm}, of which {int(priors.free.sum())} free"),
         *[("", f"{each['name']}: {_prior(each)}") for each in priors.describe()],
         ("Likelihood", f"{KINDS[model.kind]}, {_brief(model.seconds_per_call)} a call; it runs {threads}"),
-        *(_cost_of_steps if settings.reads("n_iter") else _cost_until_converged)(settings, n_parm, per_call),
+        *cost,
         ("Results", f"{results.path}{old}"),
     ]
     return "\n".join(f"{label:<12}{value}" for label, value in rows) + "\nNo mistakes found."
@@ -81,14 +86,24 @@ def _cost_of_steps(settings: Settings, n_parm: int, per_call: float) -> list[tup
     return [("Time", time), ("Disk", f"about {space.in_words(size)}")]
 
 
-def _cost_until_converged(settings: Settings, n_parm: int, per_call: float) -> list[tuple[str, str]]:
-    low, high = (min(calls, settings.max_calls) for calls in AUTO_CALLS)
-    span = f"{duration(low * per_call)} to {duration(high * per_call)}"
-    size = 10 * settings.target_ess * (20.5 * n_parm + 28)
-    return [
-        ("Time", f"{span} on one core for the usual {low:,.0f} to {high:,.0f} calls; it stops by itself"),
-        ("Disk", f"of the order of {space.in_words(size)}"),
-    ]
+def _cost_until_converged(
+    settings: Settings, n_free: int, n_parm: int, per_call: float
+) -> list[tuple[str, str]]:
+    from niic.algorithms.auto.forecast import least_calls
+
+    per_call += POINT_SECONDS + COORDINATE_SECONDS * n_free
+    rows = [("Cost", "of each Search on one core, if the posterior is one peak near to a Gaussian")]
+    for search in SEARCHES:
+        calls = least_calls(n_free, search, settings.target_ess)
+        cost = f"{search}: about {round(calls, 2 - len(str(calls))):,} calls, {duration(calls * per_call)}"
+        if search == settings.search:
+            cost += " (chosen" + ", but Max_calls stops it sooner" * (calls > settings.max_calls) + ")"
+        rows.append(("", cost))
+    rows.append(
+        ("", "A curved posterior takes several times more, and a blind search for a signal 100 times.")
+    )
+    size = ROWS_PER_DRAW * settings.target_ess * ((20.5 + 8 * CHECKPOINT_COPIES) * n_parm + 100)
+    return [*rows, ("Disk", f"of the order of {space.in_words(size)}")]
 
 
 def _brief(seconds: float) -> str:

@@ -252,5 +252,6 @@ def _unmentioned(entries: Iterable[Entry], built_in: dict[str, Entry], folder: P
 
 def _refuse_near_misses(entries: Iterable[Entry]) -> None:
     for entry in entries:
-        if meant := near_miss(entry.key):
+        # Keys such as star and t_start are common, and no slips.
+        if (meant := near_miss(entry.key)) not in (None, "Start"):
             raise entry.refusal(f"is not a key of niic's, and no model file uses it. Did you mean {meant}?")

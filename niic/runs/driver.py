@@ -80,6 +80,8 @@ def _run(job: Job, options: Options, display: Display, ranks: "Leader | None") -
             first = start.resumed(job, model, results, display.note)
         else:
             first = start.fresh(job, model, display.note)
+        if first.complete:
+            return Completed(first.record, settings.results_dir)
         tuner = first.tuner
         chains = settings.n_beta if settings.reads("n_beta") else None
         team = held.enter_context(workers.team(model, tuner.target.prior, chains))

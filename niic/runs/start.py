@@ -10,7 +10,7 @@ from niic.errors import InputError
 from niic.inputs.settings import Settings
 from niic.runs import start_points
 from niic.runs.job import Job, Say
-from niic.storage import files, layout, resume, space
+from niic.storage import editions, files, layout, resume, space
 from niic.storage.folder import Folder, empty_files
 from niic.storage.results_dir import ResultsDir
 from niic.storage.sinks import Memory, Sink, edited, update
@@ -27,6 +27,7 @@ class Start(NamedTuple):
     record: dict[str, Any]
     lengths: dict[str, int] | None = None  # of the files, if it goes on from a checkpoint
     fault: str | None = None  # what is wrong with the newest checkpoint, if it goes on from the one before
+    complete: bool = False  # the folder already holds all that is asked for, and is to be left as it is
 
 
 def fresh(job: Job, model: "Model", say: Say) -> Start:
@@ -65,6 +66,12 @@ def resumed(job: Job, model: "Model", results: ResultsDir, say: Say) -> Start:
     # This sees what no hash can, such as an edit to a file that the model reads.
     if change := model.log_likelihood.changed(*tuner.known_values()):
         resume.refuse(results.path, [f"the model has changed, or a file that it reads: {change}"])
+    if old["format"] == 1 and edited(tuner):  # which begins anew, so its draws would not be the same
+        same_goal = settings.target_ess == old["settings"]["target_ess"] and settings.search != "deep"
+        if old["status"] == "finished" and same_goal and not fault and resume.is_record(results.path, old):
+            return Start(tuner, old, lengths, complete=True)
+        if lengths[old["chains"][0]["file"]] > empty_files(old, tuner)[old["chains"][0]["file"]]:
+            record |= editions.inherit(old)
     return Start(tuner, {"lengths": lengths} | old | record, lengths, fault)
 
 

@@ -23,6 +23,11 @@ from niic.storage.sinks import Edited, draw_files
 T = TypeVar("T")
 
 DIGEST = "draws_digest"  # its key in run.json
+INHERITED = "inherited_draws"  # the key, for as long as the files hold the draws of a run of format 1
+STILL_INHERITED = (
+    "The draws and ln Z are still those of the earlier version of niic that began this run. Resume it, with "
+    "a larger budget if it has reached one, until new ones replace them."
+)
 
 
 def waiting(path: Path, record: dict[str, Any]) -> Path:
@@ -41,6 +46,11 @@ def opened(path: Path, record: dict[str, Any], read: Callable[[Path], T]) -> T:
     return read(path)
 
 
+def inherit(record: dict[str, Any]) -> dict[str, Any]:
+    """Return the entry by which a run keeps the draws of this record of format 1, and their ln Z."""
+    return {INHERITED: {"log_evidence": record["report"]["log_evidence"], "status": record["status"]}}
+
+
 class Editions:
     def __init__(self, folder: Path, record: dict[str, Any], tuner: Edited) -> None:
         self._folder, self._record, self._tuner, self._names = folder, record, tuner, draw_files(record)
@@ -51,11 +61,16 @@ class Editions:
 
     @property
     def behind(self) -> bool:
-        return self._tuner.edition != self._edition
+        # Draws that had converged are better than any that have not.
+        kept = self._record.get(INHERITED, {}).get("status") == "finished" != self._record["status"]
+        return self._tuner.edition != self._edition and not kept
 
     def prepare(self) -> dict[str, int]:
         """Write any new draws beside the files, enter their digest in the record, and return the lengths."""
         if not self.behind:
+            if inherited := self._record.get(INHERITED):
+                theirs = {"log_evidence": inherited["log_evidence"], "provisional": False, "search": None}
+                self._record["report"] |= theirs | {"reasons": [STILL_INHERITED]}
             return self._lengths
         as_text = self._record["settings"]["chain_format"] == "text"
         contents = {
@@ -70,6 +85,7 @@ class Editions:
             files.replace(waiting(self._folder / name, entry), content, via=files.draft(self._folder / name))
         files.sync_names(self._folder)
         self._record |= entry
+        self._record.pop(INHERITED, None)
         self._edition, self._unpublished = self._tuner.edition, [self._folder / name for name in contents]
         self._lengths = {name: len(content) for name, content in contents.items()}
         return self._lengths

@@ -1,6 +1,7 @@
 """Finding the checkpoint to go on from, and making sure that it is of the same run."""
 
 import dataclasses
+import json
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,14 @@ def latest(folder: Path) -> tuple[Checkpoint, str | None]:
         else:
             return found, faults[0] if faults else None
     raise unusable(folder, faults)
+
+
+def is_record(folder: Path, record: dict[str, Any]) -> bool:
+    """Say whether run.json holds this record, so that no run has touched the folder since its checkpoint."""
+    try:
+        return bool(json.loads((folder / layout.RECORD).read_bytes()) == record)
+    except (OSError, ValueError):
+        return False
 
 
 def unusable(folder: Path, faults: list[str]) -> InputError:

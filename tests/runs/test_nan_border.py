@@ -18,11 +18,12 @@ def fit(method, centre, others=0, **keys):
     priors = {"a": (0, 2), **{f"x{i}": (-10, 10) for i in range(others)}}
     if method == "grid":
         return niic.grid(overflowing, priors, np.array([centre]), points=60)
-    keys |= {"algorithm": "classic", "n_iter": 300_000, "thin": 20, "beta_values": (0.1, 0.2, 0.5, 1)}
+    if method == "classic":
+        keys |= {"algorithm": "classic", "n_iter": 300_000, "thin": 20, "beta_values": (0.1, 0.2, 0.5, 1)}
     return niic.sample(overflowing, priors, np.array([centre]), seed=1, **keys)
 
 
-CASES = [("classic", 0), ("classic", 4), ("grid", 0), ("grid", 1)]
+CASES = [("auto", 0), ("auto", 4), ("classic", 0), ("classic", 4), ("grid", 0), ("grid", 1)]
 
 
 @pytest.mark.parametrize(("method", "others"), CASES)

@@ -195,7 +195,7 @@ class Auto(Tuner):
         return tuner_state.versioned(tuner_state.flatten(kept), stored.VERSION)
 
     def restore(self, saved: Arrays) -> None:
-        arrays = stored.migrated(saved)
+        arrays = stored.migrated(saved, self.task, self.target)
         tuner_state.check_shapes(
             arrays, {"best": (1 + self.task.space.size,), "main.possible": (1, self.task.space.size)}
         )

@@ -16,7 +16,7 @@ def run(leg=10**9, **keys):
     model = from_functions(log_likelihood, {"x": (-1, 1), "fixed": 5, "y": (-2, 2)}, None, None, ())
     keys = {"n_iter": 10_050, "n_iter_a_stack": 100, "beta_values": (0.001, 0.01, 1), "n_stoptune": 0, **keys}
     settings = Settings.from_keywords(algorithm="classic", init_gp_ratio=0.1, i_save_begin=0, **keys)
-    tuner = new_tuner(settings, model.priors, model.likelihood, model.factor, model.data, (), 1)
+    tuner = new_tuner(settings, model.priors, model.target, (), 1)
     tuner.start()
     while tuner.proceed():
         stack = tuner.stack
