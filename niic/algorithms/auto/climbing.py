@@ -34,7 +34,7 @@ def climb(task: Task, state: State, origins: Sample | Climbers, independent: boo
         # A peak that the mixture already covers is another witness of the nearest one like it.
         points, level = found.shapes.means, np.zeros(known.log_posterior.size)
         nearest, _ = highest(known.shapes, level, space.periodic, points)
-        alike = np.abs(found.shapes.log_volumes - known.shapes.log_volumes[nearest]) < 1 + 0.2 * space.size
+        alike = peaks.alike(space, found.shapes.log_volumes, known.shapes.log_volumes[nearest])
         covered = alike & ~proposal.uncovered(space, state.latest.walk, points, found.log_posterior)
         again, found = np.append(again, nearest[covered]), take(found, ~covered)
     counts = known.discoveries + independent * np.bincount(again, minlength=known.log_posterior.size)
@@ -47,28 +47,25 @@ def climb(task: Task, state: State, origins: Sample | Climbers, independent: boo
     return climbs.ends
 
 
-def climb_and_follow(task: Task, state: State, origins: Sample) -> Calls[None]:
-    """Climb, and then go on from both ends of each new peak's longest axis, in case it is part of a ridge."""
-    space = task.space
-    for _ in range(constants.RIDGE_STEPS):
-        known = state.peaks.shapes.means
-        yield from climb(task, state, origins, False)
-        is_new = ~np.isin(state.peaks.shapes.means.sum(axis=1), known.sum(axis=1)) & (
-            state.shares() > constants.NEW_MASS / 4
+def climb_and_follow(task: Task, state: State, origins: Sample, independent: bool = False) -> Calls[None]:
+    """Climb, and then follow each new peak's longest axis, in case it is only a place on a ridge."""
+    space, known = task.space, state.peaks.shapes.means
+    yield from climb(task, state, origins, independent)
+    is_new = ~np.isin(state.peaks.shapes.means.sum(axis=1), known.sum(axis=1)) & (
+        state.shares() > constants.NEW_MASS
+    )
+    is_new &= is_new.cumsum() <= constants.OUTLIERS
+    if (
+        is_new.any()
+        and (state.shares() > constants.NEW_MASS).sum() > 1
+        and 1 < space.size <= constants.SHARED_AXES
+    ):
+        places, whence = yield from optimiser.follow(space, take(state.peaks.climbers(), is_new))
+        found = peaks.of_climbers(places, state.blocks, state.step)
+        sources = take(state.peaks, np.flatnonzero(is_new)[whence])
+        state.peaks = peaks.pruned(
+            peaks.add(space, state.peaks, found._replace(mode=sources.mode, orbit=sources.orbit))
         )
-        new = take(state.peaks.shapes, np.flatnonzero(is_new)[: constants.OUTLIERS])
-        if not len(new.means) or space.size > constants.SHARED_AXES:
-            return
-        _, lengths, directions = np.linalg.svd(new.roots / space.spread)
-        reach = (
-            1.2
-            * math.sqrt(constants.SAME_PEAK * max(space.size, 4))
-            * lengths[:, :1]
-            * directions[:, 0]
-            * space.spread
-        )
-        origins = yield from space.evaluate(space.wrap(np.vstack([new.means + reach, new.means - reach])))
-        origins = take(origins, origins.log_posterior > -math.inf)
 
 
 def _keep_shoulders(task: Task, state: State, path: Climbers) -> None:
@@ -112,9 +109,9 @@ def first(task: Task, state: State, rng: np.random.Generator) -> Calls[None]:
         count, draws = count // 3, draws // 4
     elif space.size > constants.SHARED_AXES and not state.peaks.log_posterior.size:
         count = 1
-    sample = yield from _draw(task, state, draws, rng)
+    sample = yield from _draw(task, draws, rng)
     origins = take(sample, starts.best_of_groups(sample.log_posterior, count))
-    yield from climb(task, state, origins, True)
+    yield from climb_and_follow(task, state, origins, True)
     state.climbs += count
     if not state.peaks.log_posterior.size:
         yield from climb(task, state, (yield from space.evaluate(state.possible)), True)
@@ -133,28 +130,29 @@ def for_witnesses(task: Task, state: State, rng: np.random.Generator) -> Calls[N
     count = max(min(state.climbs // 2, most), math.ceil(needed) + 1, 4)
     # A peak that plain climbs seldom reach needs the longer search by which it was first found.
     extra = constants.FIRST_DRAWS << min(state.stalls, 10) if state.stalls else 0
-    sample = yield from _draw(task, state, count * constants.DRAWS_PER_CLIMB + extra, rng)
-    yield from climb(task, state, starts.independent(sample, count), True)
+    sample = yield from _draw(task, count * constants.DRAWS_PER_CLIMB + extra, rng)
+    yield from climb_and_follow(task, state, starts.independent(sample, count), True)
     state.climbs += count
     if state.stalls:
         sure = verdict.unseen(task, state).masses[0] < constants.NEW_MASS
         sure[state.peaks.witnesses().argmax()] = True
         reference = take(state.peaks, sure)
         tempered = yield from space.evaluate(
-            starts.tempered_draws(space, reference, len(sample.points) // 2, rng)
+            starts.tempered_draws(space, reference, len(sample.points) // constants.TEMPERED_RATIO, rng)
         )
         suspects = yield from starts.suspects(
             space, reference, state.blocks, stack([sample, tempered]), count // 2
         )
-        yield from climb(task, state, suspects, True)
+        yield from climb_and_follow(task, state, suspects, True)
 
 
 def for_small_basins(task: Task, state: State, rng: np.random.Generator) -> Calls[None]:
     """Draw at every temperature, and climb from the draws that the known peaks explain least."""
     space = task.space
-    sample = yield from _draw(task, state, verdict.draws_lacking(task, state), rng)
+    sample = yield from _draw(task, verdict.draws_lacking(task, state), rng)
+    state.prior_draws += len(sample.points)
     tempered = yield from space.evaluate(
-        starts.tempered_draws(space, state.peaks, len(sample.points) // 2, rng)
+        starts.tempered_draws(space, state.peaks, len(sample.points) // constants.TEMPERED_RATIO, rng)
     )
     sample = stack([sample, tempered])
     for _ in range(constants.SEARCH_PASSES):
@@ -162,12 +160,11 @@ def for_small_basins(task: Task, state: State, rng: np.random.Generator) -> Call
         suspects = yield from starts.suspects(
             space, known, state.blocks, sample, 4 + len(sample.points) // 10_000
         )
-        yield from climb(task, state, suspects, False)
+        yield from climb_and_follow(task, state, suspects)
         if not (state.shares()[~np.isin(state.peaks.mode, known.mode)] > constants.NEW_MASS).any():
             break
 
 
-def _draw(task: Task, state: State, n: int, rng: np.random.Generator) -> Calls[Sample]:
+def _draw(task: Task, n: int, rng: np.random.Generator) -> Calls[Sample]:
     n = min(n, constants.ROUND_DRAWS, 2 * constants.BATCH_NUMBERS // task.space.size)
-    state.prior_draws += n
     return task.space.evaluate(task.space.draw(n, rng))

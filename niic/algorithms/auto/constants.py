@@ -11,6 +11,7 @@ SIGNAL_WITNESSES = 9  # of the best signal; one as easy to find is then missed 1
 NEW_MASS = 0.001  # share of the posterior that makes a peak worth a look; well below what the draws resolve
 FRINGE_WEIGHT = 10.0  # a draw with this importance weight, over the mean, is where the mixture is thin
 FAR_WEIGHT, FAR_SHARE = 30.0, 0.005  # with this one it is nearly absent, and about one walker may be there
+LAPLACE_ERROR = 1.5  # in ln of a peak's mass, for each parameter: every axis four times too long
 SCORE_LIMIT = 3.5  # standard errors; chance passes it about 1 time in 2,000
 
 # ---- How far the search goes
@@ -21,6 +22,7 @@ FIRST_CLIMBS = 9  # the witnesses that a single peak needs
 DRAWS_PER_CLIMB = 32  # later climbs start lower, where more basins have a share
 CLIMB_CALLS = 400_000  # of one round of climbs, which bounds what a checkpoint must remember
 ROUND_DRAWS = 200_000  # likewise for its draws
+TEMPERED_RATIO = 3  # draws from the prior for each tempered one; near a peak those are many times denser
 TEMPERED_PEAKS = 16  # the largest peaks, around which draws are made at every temperature
 LIKE_DRAWS = 256  # with like predictions, whose scatter is the unit of surprise
 SURPRISE, GREAT_SURPRISE = 1.0, 3.0  # in that unit; a tenth of all draws pass the first
@@ -38,7 +40,7 @@ CLIMB_ITERATIONS = 150  # walkers carry on from a climb that needs more
 LEAST_GAIN = 0.03  # in ln posterior; a climb that gains less is within a quarter of an axis of the top
 LEAST_PROGRESS = 0.005  # of its distance below the best peak; at that pace it would never get there
 STALLS = 3  # iterations without gain, after which a climb ends although its axes have not settled
-RIDGE_STEPS = 24  # each way from a new peak, after one walk; the next walk carries on
+RIDGE_STEPS = 64  # each way from a new peak, after one walk; the next walk carries on
 SHARED_AXES = 20  # parameters, beyond which a climb borrows the best peak's axes, since its own cost n²/2
 
 # ---- Peaks
@@ -48,6 +50,9 @@ SMALLEST_SHARE = 1e-6  # of a peak that the mixture includes
 MOST_PEAKS, PEAK_NUMBERS = 5000, 2_000_000  # the second bounds the memory of their shapes
 SHOULDERS, SHOULDER_DEPTH = 32, 10.0  # quadratics from the climbs' paths, and ln of their mass below the peak
 OVERLAP = 0.05  # share of a peak's draws that another could have made, for the two to be one mode
+LIKE_VOLUME = (
+    1.5  # ln of the ratio; climbs to one irregular peak scatter by this, and more in many dimensions
+)
 COVERED, COVERED_PER_DIMENSION = 10.0, 0.05  # importance weight at a peak that the mixture still reaches
 IMAGE_DEPTH = 5.0  # ln of how much lower an image may be and still be worth a climb
 MAPS_PER_PARAMETER = 30  # candidates for a symmetry, at one call each

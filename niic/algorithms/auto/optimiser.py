@@ -43,7 +43,7 @@ def start(
     )
     climbers = Climbers(points, log_posterior, axes)
     for _ in range(2):
-        _, curvatures, _ = yield from _differences(space, climbers)
+        _, curvatures, _, _ = yield from _differences(space, climbers)
         axes /= np.sqrt(np.maximum(np.abs(curvatures) + _prior_curvatures(space, axes), 100.0**-2))[..., None]
     return climbers
 
@@ -102,6 +102,40 @@ def climb(
     return Climbs(ends, known, stack(path))
 
 
+def follow(space: Space, tops: Climbers) -> Calls[tuple[Climbers, Indices]]:
+    """Step both ways along the longest axes and climb back across them, for as long as the height is kept.
+
+    Return every place reached, and which of `tops` it came from.
+    """
+    _, lengths, directions = np.linalg.svd(tops.axes / space.spread)
+    axes, origins = lengths[..., None] * directions, np.tile(np.arange(len(tops.points)), 2)
+    steps, across, points = (
+        0.5 * np.vstack([axes[:, 0], -axes[:, 0]]),
+        axes[origins, 1:],
+        tops.points[origins],
+    )
+    places = [(take(tops, slice(0)), origins[:0])]
+    for _ in range(constants.RIDGE_STEPS):
+        ahead = space.wrap(points + steps * space.spread)
+        heights = yield from space.log_posterior(ahead)
+        across -= (across @ steps[..., None]) * steps[:, None] / (steps * steps).sum(axis=1)[:, None, None]
+        possible = np.flatnonzero(heights > -math.inf)
+        if not possible.size:
+            break
+        climbs = yield from climb(
+            space, take(Climbers(ahead, heights, across * space.spread), possible), iterations=2
+        )
+        kept = climbs.ends.log_posterior > tops.log_posterior[origins[possible]] - constants.SAME_HEIGHT
+        after, rows = take(climbs.ends, kept), possible[kept]
+        # The next step goes on as this one went, and is longer if the ridge bent little.
+        growth = np.where(after.log_posterior - heights[rows] < 0.3, 1.3, 0.7)[:, None]
+        steps = growth * space.offsets(after.points, points[rows]) / space.spread
+        points, across, origins = after.points, after.axes / space.spread, origins[rows]
+        places.append((after._replace(axes=np.hstack([steps[:, None] * space.spread, after.axes])), origins))
+    ends, sources = map(stack, zip(*places))
+    return ends, sources
+
+
 def _line_search(
     space: Space, now: Climbers, steps: Matrix, bending: bool
 ) -> Calls[tuple[Matrix, Matrix, Vector]]:
@@ -135,31 +169,25 @@ def _prior_curvatures(space: Space, axes: Matrix) -> Matrix:
     return (axes * axes) @ (~space.normal / space.spread**2)  # type: ignore[no-any-return]
 
 
-def _differences(space: Space, climbers: Climbers) -> Calls[tuple[Matrix, Matrix, Matrix]]:
-    """Return the slope and the downward curvature along each axis, and the rises a step forward and back."""
-    h = constants.DIFFERENCE_STEP
+def _differences(space: Space, climbers: Climbers) -> Calls[tuple[Matrix, Matrix, Matrix, Climbers]]:
+    """Return the slope, downward curvature and rise a step forward along each axis, and the best points."""
+    h, rows = constants.DIFFERENCE_STEP, np.arange(len(climbers.points))
     sides = space.shifted(climbers.points, h * np.hstack([climbers.axes, -climbers.axes]))
-    rises = np.array(np.hsplit((yield from space.log_posterior(sides)) - climbers.log_posterior[:, None], 2))
+    heights = yield from space.log_posterior(sides)
+    rises, best = np.array(np.hsplit(heights - climbers.log_posterior[:, None], 2)), heights.argmax(axis=1)
     # A wall counts as a steep fall beyond the other side's slope, so the axis shrinks until it fits.
     others = np.where(np.isfinite(rises[::-1]), rises[::-1], 0.0)
     forward, back = np.where(np.isfinite(rises), rises, -np.abs(others) - 1.0).clip(-1e100, 1e100)
-    return (forward - back) / (2 * h), -(forward + back) / h**2, rises
+    neighbours = Climbers(sides[rows, best], heights[rows, best], climbers.axes)
+    return (forward - back) / (2 * h), -(forward + back) / h**2, rises[0], neighbours
 
 
 def _quadratics(
     space: Space, now: Climbers, full: np.ndarray
 ) -> Calls[tuple[Matrix, Matrix, np.ndarray, Climbers]]:
     """Return new axes, the slopes along them, whether they changed little, and the best points tried."""
-    slopes, curvatures, rises = yield from _differences(space, now)
-    n, n_axes, n_free = now.axes.shape
-    h, rows = constants.DIFFERENCE_STEP, np.arange(n)
-    side, axis = np.divmod(rises.transpose(1, 0, 2).reshape(n, -1).argmax(axis=1), n_axes)
-    neighbours = Climbers(
-        space.shifted(now.points, (h * (1 - 2 * side[:, None]) * now.axes[rows, axis])[:, None])[:, 0],
-        now.log_posterior + rises[side, rows, axis],
-        now.axes,
-    )
-
+    slopes, curvatures, rises, neighbours = yield from _differences(space, now)
+    h, (_, n_axes, n_free) = constants.DIFFERENCE_STEP, now.axes.shape
     axes, curvatures_new = now.axes.copy(), curvatures + _prior_curvatures(space, now.axes)
     if full.any() and n_axes > 1:
         chosen = take(now, full)
@@ -167,18 +195,9 @@ def _quadratics(
         pieces = math.ceil(first.size * len(chosen.points) * n_free / constants.BATCH_NUMBERS)
         corners = []
         for i, j in zip(np.array_split(first, pieces), np.array_split(second, pieces)):
-            corners.append(
-                (
-                    yield from space.log_posterior(
-                        space.shifted(chosen.points, h * (chosen.axes[:, i] + chosen.axes[:, j]))
-                    )
-                )
-            )
-        forward = rises[0, full]
-        with np.errstate(invalid="ignore"):
-            cross = (
-                forward[:, first] + forward[:, second] - (np.hstack(corners) - chosen.log_posterior[:, None])
-            ) / h**2
+            points = space.shifted(chosen.points, h * (chosen.axes[:, i] + chosen.axes[:, j]))
+            corners.append((yield from space.log_posterior(points)) - chosen.log_posterior[:, None])
+        cross = (rises[full][:, first] + rises[full][:, second] - np.hstack(corners)) / h**2
         hessians = (chosen.axes * (~space.normal / space.spread**2)) @ chosen.axes.transpose(0, 2, 1)
         hessians[:, first, second] += np.where(np.abs(cross) < 1e100, cross, 0.0)
         hessians[:, np.arange(n_axes), np.arange(n_axes)] = curvatures_new[full]

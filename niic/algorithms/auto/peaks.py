@@ -85,6 +85,10 @@ def add(space: Space, peaks: Peaks, found: Peaks) -> Peaks:
             new.append(int(k))
     peaks = stack([peaks, take(found._replace(discoveries=0 * found.discoveries), np.array(new, np.int64))])
     np.add.at(peaks.discoveries, places, found.discoveries)
+    # What a found peak shares with known ones, the peak that it turned out to be shares too.
+    for known, labels in ((peaks.mode, found.mode), (peaks.orbit, found.orbit)):
+        rows = np.flatnonzero(np.isin(labels, known) & (labels != known[places]))
+        known[:] = joined(np.append(known, labels), places[rows], known.size + rows)[: known.size]
     # An earlier climb may have stopped short of the top, or on its way along a ridge.
     higher = np.flatnonzero(heights > peaks.log_posterior[places] + 0.1)
     put((peaks.shapes, peaks.log_posterior), places[higher], (take(found.shapes, higher), heights[higher]))
@@ -98,6 +102,11 @@ def joined(labels: Indices, first: Indices, second: Indices) -> Indices:
         if labels[one] != labels[other]:
             labels[labels == labels[other]] = labels[one]
     return labels
+
+
+def alike(space: Space, log_volumes: Vector, others: Vector) -> np.ndarray:
+    """Say whether peaks are so near in size that finding one says something about finding the other."""
+    return np.abs(log_volumes - others) < constants.LIKE_VOLUME * (1 + space.size / 10)
 
 
 def connected(space: Space, peaks: Peaks, draws: Matrix) -> Peaks:
@@ -115,9 +124,9 @@ def connected(space: Space, peaks: Peaks, draws: Matrix) -> Peaks:
     pairs, shared = np.unique(first * count + second, return_counts=True)
     sizes, (one, other) = np.bincount(np.append(first, second), minlength=count) / 2, np.divmod(pairs, count)
     linked = shared > 2 + constants.OVERLAP * np.minimum(sizes[one], sizes[other])
+    same = linked & alike(space, peaks.shapes.log_volumes[one], peaks.shapes.log_volumes[other])
     return peaks._replace(
-        mode=joined(peaks.mode, one[linked], other[linked]),
-        orbit=joined(peaks.orbit, one[linked], other[linked]),
+        mode=joined(peaks.mode, one[linked], other[linked]), orbit=joined(peaks.orbit, one[same], other[same])
     )
 
 

@@ -49,7 +49,7 @@ def nan_border(task: Task, state: State) -> list[float] | None:
 
 
 def search(task: Task, state: State) -> dict[str, Any] | None:
-    if not (state.prior_draws and state.peaks.log_posterior.size):
+    if not (state.climbs and state.peaks.log_posterior.size):
         return None
     level, bound = verdict.level(task, state), verdict.unseen(task, state).bound
     # Until the wide search is complete, only the starts of the climbs have been examined.
@@ -89,7 +89,7 @@ def calls_left(task: Task, state: State) -> int:
     """Return the calls that the run is likely to need if it meets nothing new."""
     if not state.draws:
         return max(forecast.least_calls(task.space.size, task.search, task.target_ess) - state.calls, 0)
-    calls = 1.5 * verdict.draws_lacking(task, state)
+    calls: float = forecast.search_calls(verdict.draws_lacking(task, state))
     if verdict.lacks_witnesses(task, state):
         # Each halving of the bound takes one more witness, of which there has been at least one.
         halvings = max(

@@ -48,7 +48,7 @@ class State:
 
     # The search
     search_calls: int = 0
-    prior_draws: int = 0
+    prior_draws: int = 0  # that were examined for small basins
     climbs: int = 0
     stalls: int = 0  # recent rounds of climbs that hardly lowered the unseen mass
     last_unseen: float = 1.0

@@ -98,6 +98,7 @@ def new_share(task: Task, state: State, draws: Draws) -> float:
 def failures(task: Task, state: State, draws: Draws) -> dict[str, str]:
     """Return the checks of the draws that have not passed. Each is written so that a NaN fails it."""
     checks, (value, error), goal = draws.checks, draws.walk.evidence(), task.target_ess
+    by_peaks = state.peaks.log_masses.max() - constants.LAPLACE_ERROR * (task.space.size + 3)
     found = {
         "new": (
             new_share(task, state, draws) < constants.FAR_SHARE,
@@ -109,8 +110,8 @@ def failures(task: Task, state: State, draws: Draws) -> dict[str, str]:
         ),
         "drift": (checks.drift < constants.SCORE_LIMIT, "The draws are still drifting."),
         "lost": (
-            value + constants.SCORE_LIMIT * error + checks.fringe >= state.least_evidence,
-            "Earlier draws held more evidence than these, so a part of the posterior has been lost.",
+            value + constants.SCORE_LIMIT * error + checks.fringe >= max(state.least_evidence, by_peaks),
+            "The peaks or earlier draws hold more evidence than these draws, so a part has been lost.",
         ),
         "ess": (
             checks.ess >= constants.ESS_MARGIN * goal,
