@@ -42,7 +42,7 @@ def dependent(function: Any, earlier: Mapping[str, Parameter], theta: np.ndarray
         twin = by_name.generate(
             (), lines, {"function": _with_stand_ins(by_name.without_star(undecorated(function)))}
         )
-        compilable = Map(scores.from_scores, scores.to_scores, twin)
+        compilable = Map(_from_scores(prior), scores.to_scores, twin)
     forward, backward = (functools.partial(each, parameter) for each in (_forward, _backward))
     return Map(forward, backward, given, compilable, function), parameter
 
@@ -58,6 +58,13 @@ def _split(prior: Any) -> tuple[int | None, Any]:
 
 def _is_built_in(prior: Any) -> bool:
     return type(prior) in NUMBERS or (isinstance(prior, tuple | list) and len(prior) == 2)
+
+
+def _from_scores(prior: Any) -> Callable[[np.ndarray, scores.Numbers], None]:
+    fields = vars(prior).values() if type(prior) in NUMBERS else prior
+    return (
+        scores.from_scores if all(np.ndim(each) == 0 for each in fields) else scores.from_scores_with_arrays
+    )
 
 
 def _with_stand_ins(function: types.FunctionType) -> types.FunctionType:
@@ -78,7 +85,7 @@ def _forward(parameter: Parameter, values: np.ndarray, given: Any) -> None:
         sizes = [f"a vector of {each}" if each else "one value" for each in (parameter.size, size)]
         raise InputError(f"is {sizes[0]} at one point and {sizes[1]} at another. Its length cannot change.")
     if _is_built_in(prior):
-        scores.from_scores(values, _numbers(given, prior, values.size))
+        _from_scores(prior)(values, _numbers(given, prior, values.size))
     elif isinstance(prior, numbers.Real):
         values[:] = prior
     elif joint.family(given) == "multivariate_normal":
@@ -128,7 +135,7 @@ def _numbers(given: Any, prior: Any, size: int) -> scores.Numbers:
 
 def _check_shapes(given: Any, shapes: list[tuple[int, ...]], size: int) -> None:
     for shape in shapes:
-        if shape not in ((), (1,), (size,) if isinstance(given, Vector) else ()):
+        if shape not in ((), (size,) if isinstance(given, Vector) else ()):
             raise InputError(
                 f"holds an array of shape {shape}. Only the prior inside a Vector(prior, n) may hold arrays, "
                 "and each must have n values."

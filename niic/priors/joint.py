@@ -88,7 +88,10 @@ def multivariate_normal(frozen: Any) -> Joint:
 def _correlate(values: Vector, prior: tuple[Vector, Matrix]) -> None:
     mean, root = prior
     for k in range(values.size - 1, -1, -1):
-        values[k] = mean[k] + np.sum(root[k, : k + 1] * values[: k + 1])
+        total = mean[k]
+        for j in range(k + 1):
+            total += root[k, j] * values[j]
+        values[k] = total
 
 
 def _decorrelate(values: Vector, prior: tuple[Vector, Matrix]) -> None:

@@ -205,7 +205,9 @@ class Priors:
         _check_names(dict.fromkeys(given.names))
         for name in given.names:
             self._add(str(name), Entry([Uniform(0.0, 1.0)], [{"kind": "transform", **UNBOUNDED}], False))
-        self._steps.append(Step("prior_transform", slice(0, len(self.names)), unit_map(given.function)))
+        self._steps.append(
+            Step("prior_transform", slice(0, len(self.names)), unit_map(given.function, len(self.names)))
+        )
 
 
 def _draw(prior: Prior, n: int, rng: np.random.Generator) -> Matrix:

@@ -49,6 +49,13 @@ def from_scores(values: Vector, prior: Numbers) -> None:
     lower, upper, kind, mean, sd, in_order = vector(prior, values.size)
     if in_order:
         order(values)
+    for k in range(values.size):
+        values[k] = _value(values[k], lower, upper, kind, mean, sd)
+
+
+def from_scores_with_arrays(values: Vector, prior: Numbers) -> None:
+    """Do the same where some of the numbers are arrays, which takes longer to compile and to run."""
+    lower, upper, kind, mean, sd, _ = vector(prior, values.size)
     lower, upper = np.broadcast_to(lower, values.shape), np.broadcast_to(upper, values.shape)
     mean, sd = np.broadcast_to(mean, values.shape), np.broadcast_to(sd, values.shape)
     for k in range(values.size):

@@ -83,7 +83,8 @@ class Transform:
 
     def compilable(self) -> tuple[Callable[..., float], tuple[Any, ...]] | None:
         """Return the same transform as `function(theta, data)` for numba, and its data, if there is one."""
-        lines, scope = [], {}
+        lines: list[str] = []
+        scope: dict[str, Any] = {}
         data: list[Any] = []
         for k, (_, places, found) in enumerate(self.steps):
             usable = found.compilable if found.source else found
@@ -96,8 +97,8 @@ class Transform:
                 argument = f"data[{len(data)}]"
                 data.append(usable.argument)
             lines.append(f"step{k}(theta[{places.start}:{places.stop}], {argument})")
-        lines.append("return np.sum(0.0 * theta)")  # NaN unless all are finite
-        return by_name.generate(["data"], lines, scope), (*data, None)
+        lines.append("return zero_if_finite(theta)")
+        return by_name.generate(["data"], lines, scope | {"zero_if_finite": _zero_if_finite}), (*data, None)
 
     def _where(self, step: Step, before: Vector) -> str:
         if not callable(step.map.argument):
@@ -115,6 +116,13 @@ class Transform:
             f"{step.label} gives {found}, where it is {prior:.200}. It must be a valid "
             "prior for all values of the earlier parameters: narrow theirs, or change the function."
         )
+
+
+def _zero_if_finite(theta: Vector) -> float:
+    for k in range(theta.size):
+        if not math.isfinite(theta[k]):
+            return math.nan
+    return 0.0
 
 
 def earlier_values(function: Any, names: Sequence[str], theta: Vector) -> str:

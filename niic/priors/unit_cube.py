@@ -15,6 +15,7 @@ from niic.state import Vector
 
 EDGE = 2.0**-53  # quantile functions are infinite on the cube's faces
 HALVINGS = 54  # of the unit interval, which then holds one double
+MOST_STEPS = 40  # of least squares, each of which takes a call for every parameter
 MISS = 1e-9  # of a parameter's spread: an inverse that comes no nearer is not one
 
 
@@ -38,8 +39,8 @@ def either(priors: Any, function: Any, names: Any) -> Any:
     return priors if function is None else PriorTransform(function, names)
 
 
-def unit_map(function: Callable[..., Any]) -> Map:
-    plain = undecorated(function)
+def unit_map(function: Callable[..., Any], size: int) -> Map:
+    plain, inverse = undecorated(function), functools.cache(lambda: _Inverse(function, size))
 
     def compilable(values: Vector, _: None) -> None:
         theta = plain(np.minimum(np.maximum(values, EDGE), 1.0 - EDGE))
@@ -50,7 +51,7 @@ def unit_map(function: Callable[..., Any]) -> Map:
         values[:] = _apply(function, values)
 
     def backward(values: Vector, _: None) -> None:
-        values[:] = _invert(functools.partial(_apply, function), values.copy())
+        values[:] = inverse()(values.copy())
 
     twin = Map(compilable, backward, None) if isinstance(plain, types.FunctionType) else None
     return Map(forward, backward, None, twin, function)
@@ -68,29 +69,65 @@ def _apply(function: Callable[..., Any], units: Vector) -> Vector:
     return theta.astype(float).reshape(-1)
 
 
-def _invert(transform: Callable[[Vector], Vector], theta: Vector) -> Vector:
-    """Return a point of the cube that gives theta, or NaN."""
-    low, high = (transform(np.full(theta.size, unit)) for unit in (0.25, 0.75))
-    scale = np.abs(high - low) + (high == low) + 1e-6 * np.abs(theta)
+class _Inverse:
+    """Finds a point of the cube that gives theta, or NaN. A transform may be slow, so calls are few."""
 
-    def miss(units: Vector) -> Vector:
-        return np.nan_to_num((transform(units) - theta) / scale, nan=1e6, posinf=1e6, neginf=-1e6)
+    def __init__(self, function: Callable[..., Any], size: int) -> None:
+        self.transform = functools.partial(_apply, function)
+        first, low, high, last = (self.transform(np.full(size, unit)) for unit in (0.0, 0.25, 0.75, 1.0))
+        self.scale = np.where(last < first, -1.0, 1.0) * (np.abs(high - low) + (high == low))
+        # Where each value has a coordinate to itself and is monotonic in it, the corners give its range.
+        units = np.random.default_rng(0).random(size)
+        theta, alone = self.transform(units), np.diag([self.transform(np.full(size, each)) for each in units])
+        steps = np.sign(self.scale) * np.diff([first, low, high, last], axis=0)
+        self.separable = np.array_equal(theta, alone) and bool((steps >= 0).all())
+        self.least, self.most = np.minimum(first, last), np.maximum(first, last)
 
-    def edge(is_past: Callable[[Vector, float], Any]) -> Vector:
-        units = np.full(theta.size, 0.5)
-        for halving in range(2, HALVINGS):
-            units += np.where(is_past(miss(units) * np.where(high < low, -1, 1), 0.0), -1, 1) * 0.5**halving
-        return units
+    def __call__(self, theta: Vector) -> Vector:
+        def miss(units: Vector) -> Vector:
+            found = (self.transform(units) - theta) / (self.scale * (1.0 + 1e-6 * np.abs(theta / self.scale)))
+            return np.nan_to_num(found, nan=1e6, posinf=1e6, neginf=-1e6)
 
-    if not np.isfinite(theta).all():
-        return np.full(theta.size, math.nan)
-    # Bisection settles parameters that have a coordinate each, and finds both ends of a whole number's step.
-    units = edge(np.greater_equal)
-    if (theta % 1 == 0).any():
-        units = 0.5 * (units + edge(np.greater))
-    if np.abs(miss(units)).max() > MISS:
-        from scipy.optimize import least_squares
+        outside = self.separable and not ((self.least <= theta) & (theta <= self.most)).all()
+        if outside or not np.isfinite(theta).all():
+            return np.full(theta.size, math.nan)
+        if (theta % 1 == 0).any():  # the two ends of a whole number's step
+            units = np.mean(
+                [_bisect(miss, past, theta.size) for past in (np.greater_equal, np.greater)], axis=0
+            )
+        else:
+            units = _secant(miss, theta.size)
+        if not self.separable and np.abs(miss(units)).max() > MISS:
+            from scipy.optimize import least_squares
 
-        start = np.clip(units, 0.01, 0.99)
-        units = least_squares(miss, start, bounds=(0.0, 1.0), xtol=1e-15, ftol=1e-15, gtol=None).x
-    return units if np.abs(miss(units)).max() <= MISS else np.full(theta.size, math.nan)
+            limits: Any = {
+                "bounds": (0, 1),
+                "xtol": 1e-15,
+                "ftol": 1e-6,
+                "gtol": None,
+                "max_nfev": MOST_STEPS,
+            }
+            units = least_squares(miss, np.clip(units, 0.01, 0.99), **limits).x
+        return units if np.abs(miss(units)).max() <= MISS else np.full(theta.size, math.nan)
+
+
+def _bisect(miss: Callable[[Vector], Vector], is_past: np.ufunc, size: int) -> Vector:
+    units = np.full(size, 0.5)
+    for halving in range(2, HALVINGS):
+        units += np.where(is_past(miss(units), 0.0), -1, 1) * 0.5**halving
+    return units
+
+
+def _secant(miss: Callable[[Vector], Vector], size: int) -> Vector:
+    """Solve for every coordinate at once, and halve its bracket where a secant step would leave it."""
+    low, high, units = np.zeros(size), np.ones(size), np.full(size, 0.5)
+    before = missed = np.full(size, math.nan)
+    for _ in range(HALVINGS):
+        misses = miss(units)
+        if (done := np.abs(misses) <= MISS / 100).all():
+            break
+        low, high = np.where(misses < 0, units, low), np.where(misses > 0, units, high)
+        step = units - misses * (units - before) / (misses - missed)
+        before, missed = units, misses
+        units = np.where(done, units, np.where((low < step) & (step < high), step, 0.5 * (low + high)))
+    return units
