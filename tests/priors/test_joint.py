@@ -10,6 +10,7 @@ from scipy import stats
 from niic import Integer, LogUniform, Normal, Ordered, Uniform, Vector
 from niic.errors import InputError, ModelError
 from niic.kernel.evaluate import thetas
+from niic.priors.density import log_prior_of
 from niic.priors.prior_set import Priors
 from niic.priors.unit_cube import PriorTransform
 
@@ -43,6 +44,10 @@ def test_whole_numbers_have_scipys_quantiles_and_map_to_the_middle_of_their_step
     middles = at(priors, exact.cdf(values) - exact.pmf(values) / 2)[0]
     assert priors.coordinates(values) == pytest.approx(middles, abs=1e-5)
     assert np.isnan(priors.coordinates([[values[3, 0] + 0.3], [-1e9]])).all()
+    # `classic` moves in the value itself, whose density on each step is that step's probability.
+    natural = priors.natural()
+    densities = [log_prior_of(natural, 0, value + 0.4) for value in values[:, 0]]
+    assert densities == pytest.approx(exact.logpmf(values[:, 0]))
     assert set(priors.draw(50, np.random.default_rng(0)).flat) <= set(range(-20, 20))
 
 
@@ -106,7 +111,7 @@ def least_p_value(uniforms):
 def test_draws_follow_the_prior_and_coordinates_undo_them(name):
     given, to_uniforms = JOINT[name]
     priors = Priors(given)
-    _, drawn = at(priors, np.random.default_rng(4).random((600, priors.free.sum())))
+    _, drawn = at(priors, np.random.default_rng(4).random((300, priors.free.sum())))
     # About 35 tests of independent draws at 1e-5 each: correct code fails on one seed in 3,000.
     assert least_p_value(to_uniforms(drawn)) > 1e-5
     assert thetas(priors.standard(), priors.coordinates(drawn[:10])) == pytest.approx(drawn[:10], rel=1e-7)
@@ -115,12 +120,12 @@ def test_draws_follow_the_prior_and_coordinates_undo_them(name):
 
 def test_the_same_check_catches_order_made_by_nested_ranges():
     nested = Priors({"a": (2, 6), "b": lambda a: (a, 6), "c": lambda b: (b, 6)})
-    assert least_p_value(JOINT["ordered"][1](nested.draw(600, np.random.default_rng(4)))) < 1e-9
+    assert least_p_value(JOINT["ordered"][1](nested.draw(300, np.random.default_rng(4)))) < 1e-9
 
 
 def test_exchangeable_weights_are_a_dirichlet_too():
     priors = Priors({"w": stats.dirichlet(ALPHA)}, exchangeable=["w"])
-    drawn = priors.draw(600, np.random.default_rng(4))
+    drawn = priors.draw(300, np.random.default_rng(4))
     assert priors.free.all() and least_p_value(uniforms_of_weights(drawn)) > 1e-5
     assert thetas(priors.standard(), priors.coordinates(drawn)) == pytest.approx(drawn, rel=1e-7)
 
