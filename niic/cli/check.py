@@ -99,11 +99,9 @@ def _cost_until_converged(
         if search == settings.search:
             cost += " (chosen" + ", but Max_calls stops it sooner" * (calls > settings.max_calls) + ")"
         rows.append(("", cost))
-    rows.append(
-        ("", "A curved posterior takes several times more, and a blind search for a signal 100 times.")
-    )
+    rows.append(("", "A curved posterior takes a few times more, and a search for signals 10 to 100 times."))
     size = ROWS_PER_DRAW * settings.target_ess * ((20.5 + 8 * CHECKPOINT_COPIES) * n_parm + 100)
-    return [*rows, ("Disk", f"of the order of {space.in_words(size)}")]
+    return [*rows, ("Disk", f"from {space.in_words(size)} to ten times that")]
 
 
 def _brief(seconds: float) -> str:

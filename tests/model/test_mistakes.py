@@ -43,14 +43,14 @@ def plain(function):
     return functools.partial(function)
 
 
-def assert_right(result, mean, sd, log_evidence):
+def assert_right(result, mean, sd, log_evidence, converged=True):
     summary = result.summary()
     x = summary["parameters"]["x"]
     assert np.isfinite(result.samples).all() and x["ess"] > 500
     assert x["mean"] == pytest.approx(mean, abs=5 * sd / math.sqrt(x["ess"]))
     assert x["sd"] == pytest.approx(sd, abs=5 * sd / math.sqrt(x["ess"]))
     if summary["algorithm"] == "auto":
-        assert result.converged and result.log_evidence_error < 0.1
+        assert result.converged == converged and result.log_evidence_error < 0.1
         assert result.log_evidence == pytest.approx(log_evidence, abs=5 * result.log_evidence_error)
 
 
@@ -89,9 +89,9 @@ def test_minus_infinity_is_zero_probability_even_at_beta_zero(sample):
 def test_nan_is_rejected_counted_and_reported(sample):
     result = sample(lambda theta: math.nan if theta[0] > 1 else gaussian(theta), TWO)
     cut = stats.truncnorm(-10, 1)
-    assert_right(result, cut.mean(), cut.std(), math.log(stats.norm.cdf(1) / 400))
+    assert_right(result, cut.mean(), cut.std(), math.log(stats.norm.cdf(1) / 400), converged=False)
     report = result.run.report
-    assert report["nan_calls"] > 0 and report["nan_point"][0] > 1 and np.isfinite(report["ladder"]).all()
+    assert report["nan_calls"] > 0 and report["nan_point"][0] > 1 and report["nan_border"][0] > 1
     assert "NaN" in str(result)
 
 
