@@ -226,7 +226,10 @@ def _adapter(function: Any, slots: list[str], codes: list[str]) -> Callable[...,
         SWITCH: getattr(plain, "__globals__", {}).get(SWITCH, "fast"),
     }
     adapter = by_name.generate(slots, [f"return function({', '.join(codes)})"], scope)
-    return adapter if isinstance(plain, types.FunctionType) else functools.partial(adapter)
+    if isinstance(plain, types.FunctionType):
+        return adapter
+    # The note that says why this is not compiled gives the name of its type, which should be the user's.
+    return type(type(plain).__name__, (functools.partial,), {})(adapter)  # type: ignore[no-any-return]
 
 
 def _is_empty(data: Any) -> bool:
