@@ -21,7 +21,7 @@ app = typer.Typer(
 )
 
 
-class Picture(StrEnum):
+class FigureFormat(StrEnum):
     png = "png"
     pdf = "pdf"
     svg = "svg"
@@ -52,7 +52,7 @@ Burn = Annotated[
 ]
 AsJson = Annotated[bool, option("--json", help="Print JSON.")]
 OverFigures = Annotated[bool, option("--overwrite", help="Also replace figures that niic did not write.")]
-Format = Annotated[Picture, typer.Option("--format", help="The format of the figures.")]
+Format = Annotated[FigureFormat, typer.Option("--format", help="The format of the figures.")]
 
 
 def _print_version(asked: bool) -> None:
@@ -140,7 +140,7 @@ def plot(
     out: Annotated[
         Path | None, option("--out", metavar="FOLDER", help="Where the figures go. Default: DIR/plots.")
     ] = None,
-    picture: Format = Picture.png,
+    picture: Format = FigureFormat.png,
     burn: Burn = None,
     overwrite: OverFigures = False,
 ) -> None:
@@ -190,7 +190,7 @@ def grid(
     figures: Annotated[
         Path | None, option("--plots", metavar="DIR", help="Draw the figures into DIR.")
     ] = None,
-    picture: Format = Picture.png,
+    picture: Format = FigureFormat.png,
     overwrite: OverFigures = False,
 ) -> None:
     """Evaluate the posterior of up to three parameters on a grid."""

@@ -14,22 +14,22 @@ from niic.priors.joint import NUMBERS, Map
 UNBOUNDED = {"fixed": False, "lower": None, "upper": None, "periodic": False}
 
 
-class Entry(NamedTuple):
+class PriorEntry(NamedTuple):
     bases: list[Distribution]  # independent priors, one for each value
     descriptions: list[dict[str, Any]]  # of each value, for run.json
     is_vector: bool
     map: Map | None = None  # from the independent values to its own, where they differ
 
 
-def entry(value: Any, exchangeable: bool) -> Entry:
+def entry(value: Any, exchangeable: bool) -> PriorEntry:
     """Check an entry that does not depend on others."""
     if isinstance(value, Vector):
         bases = _elements(_inner(value), length(value))
-        return Entry(bases, list(map(describe, bases)), True)
+        return PriorEntry(bases, list(map(describe, bases)), True)
     if isinstance(value, Ordered):
         prior = checked(_inner(value))
         bases, found = joint.ordered(prior, length(value))
-        return Entry(bases, [describe(prior) | {"ordered": True}] * len(bases), True, found)
+        return PriorEntry(bases, [describe(prior) | {"ordered": True}] * len(bases), True, found)
     if (family := joint.family(value)) == "multivariate_normal":
         bases, found = joint.multivariate_normal(value)
         own = [
@@ -40,8 +40,8 @@ def entry(value: Any, exchangeable: bool) -> Entry:
         own = [{"alpha": float(alpha), "lower": 0.0, "upper": 1.0} for alpha in value.alpha]
     else:
         prior = checked(value)
-        return Entry([prior], [describe(prior)], False)
-    return Entry(bases, [{"kind": family, **UNBOUNDED, **each} for each in own], True, found)
+        return PriorEntry([prior], [describe(prior)], False)
+    return PriorEntry(bases, [{"kind": family, **UNBOUNDED, **each} for each in own], True, found)
 
 
 def _inner(vector: Vector | Ordered) -> Any:

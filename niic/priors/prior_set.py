@@ -14,7 +14,7 @@ from niic.priors.by_name import Parameter, UnknownArgument
 from niic.priors.density import quantile, to_theta
 from niic.priors.dependent import dependent, is_dependent
 from niic.priors.distributions import Distribution, Uniform, describe, wraps
-from niic.priors.entries import UNBOUNDED, Entry
+from niic.priors.entries import UNBOUNDED, PriorEntry
 from niic.priors.inverse import to_coordinates
 from niic.priors.joint import SCORE
 from niic.priors.transform import Step, Transform, blamed, earlier_values
@@ -142,7 +142,7 @@ class Priors:
                     ranges[slot] = max(span, float("whole" in self._descriptions[slot]))
         return ranges
 
-    def _entry(self, name: str, value: Any, exchangeable: bool) -> Entry:
+    def _entry(self, name: str, value: Any, exchangeable: bool) -> PriorEntry:
         label = f"The prior of {name}"
         if not is_dependent(value):
             try:
@@ -157,7 +157,7 @@ class Priors:
         except (Exception, SystemExit) as error:
             raise blamed(label, error, earlier_values(value, self.names, theta)) from error
         described = {"kind": "dependent", **UNBOUNDED} | ({"whole": True} if whole else {})
-        return Entry([SCORE] * (size or 1), [described] * (size or 1), size is not None, found)
+        return PriorEntry([SCORE] * (size or 1), [described] * (size or 1), size is not None, found)
 
     def _unknown(self, name: str, argument: str) -> str:
         if argument == name:
@@ -176,7 +176,7 @@ class Priors:
         self._example = theta
         return theta
 
-    def _add(self, name: str, entry: Entry) -> None:
+    def _add(self, name: str, entry: PriorEntry) -> None:
         count, whole = len(entry.bases), "whole" in entry.descriptions[0]
         parameter = Parameter(len(self.names), count if entry.is_vector else None, whole)
         names = [f"{name}[{k}]" for k in range(count)] if entry.is_vector else [name]
@@ -204,7 +204,7 @@ class Priors:
             )
         _check_names(dict.fromkeys(given.names))
         for name in given.names:
-            self._add(str(name), Entry([Uniform(0.0, 1.0)], [{"kind": "transform", **UNBOUNDED}], False))
+            self._add(str(name), PriorEntry([Uniform(0.0, 1.0)], [{"kind": "transform", **UNBOUNDED}], False))
         self._steps.append(
             Step("prior_transform", slice(0, len(self.names)), unit_map(given.function, len(self.names)))
         )

@@ -11,7 +11,7 @@ from niic.errors import InputError
 from niic.kernel.evaluate import thetas
 from niic.parallel.base import Team
 from niic.parallel.threads import Threads
-from niic.quadrature.posterior import Posterior
+from niic.quadrature.posterior import CubeDensity
 from niic.quadrature.refine import Integral, integrate
 from niic.state import Matrix, Prior, Vector
 from niic.stats.cells import Cells, EvaluatedGrid
@@ -116,13 +116,13 @@ def _checked(points: int | None, dimensions: int) -> int:
 
 def _cover(
     model: "Model", team: Team, prior: Prior, points: int, factor_only: bool = False
-) -> tuple[Posterior, Integral, bool]:
+) -> tuple[CubeDensity, Integral, bool]:
     """Integrate over ever more of the priors' tails, and say whether the mass still presses on the edge."""
     calls = 0
     for reach in REACHES:
         lower = np.maximum(prior.lower, np.minimum(prior.upper, 0.0) - reach)
         upper = np.minimum(prior.upper, np.maximum(prior.lower, 0.0) + reach)
-        posterior = Posterior(model, team, prior, lower, upper, factor_only)
+        posterior = CubeDensity(model, team, prior, lower, upper, factor_only)
         found = integrate(posterior, lower.size, points)
         calls = posterior.calls = calls + posterior.calls
         if found is None:

@@ -17,7 +17,7 @@ SLICE_SECONDS = 0.2
 SLICE_POINTS = (16, 1 << 15)  # for each worker, the least that keeps all busy and the most
 
 
-class Posterior:
+class CubeDensity:
     """The cube spans `lower` to `upper` in the coordinates of `prior`."""
 
     def __init__(

@@ -19,7 +19,7 @@ class Marginal(NamedTuple):
     cdf: Vector
 
 
-class Joint(NamedTuple):
+class JointDensity(NamedTuple):
     """The mean posterior density in each box of a regular lattice."""
 
     edges: list[Vector]  # along each axis
@@ -51,7 +51,7 @@ class GridPosterior:
         centres, density = (edges[:-1] + edges[1:])[wide] / 2, np.diff(below)[wide] / np.diff(edges)[wide]
         return Marginal(centres, density, np.interp(centres, edges, below))
 
-    def joint(self, *names: str, zoom: bool = False, bins: int | None = None) -> Joint:
+    def joint(self, *names: str, zoom: bool = False, bins: int | None = None) -> JointDensity:
         """Return the density of these parameters (by default all that are free), the others summed over.
 
         The boxes are those of the first grid or, with `zoom`, as many spread over the bulk of the mass.
@@ -65,7 +65,7 @@ class GridPosterior:
         mass = cells.rasterise(found.mass, lower, upper, (bins,) * len(axes))
         edges = [self._values(axis, np.linspace(a, b, bins + 1)) for axis, a, b in zip(axes, start, end)]
         volumes = _volumes(edges)
-        return Joint(edges, np.divide(mass, volumes, out=np.zeros_like(mass), where=volumes > 0))
+        return JointDensity(edges, np.divide(mass, volumes, out=np.zeros_like(mass), where=volumes > 0))
 
     def draws(self, n: int, seed: int | None = None) -> Matrix:
         """Return `n` independent draws from the joint posterior, shape (n, parameters)."""
