@@ -11,6 +11,7 @@ SIGNAL_WITNESSES = 9  # of the best signal; one as easy to find is then missed 1
 NEW_MASS = 0.001  # share of the posterior that makes a peak worth a look; well below what the draws resolve
 FRINGE_WEIGHT = 10.0  # a draw with this importance weight, over the mean, is where the mixture is thin
 FAR_WEIGHT, FAR_SHARE = 30.0, 0.005  # with this one it is nearly absent, and about one walker may be there
+MIXED, VISITS = 8, 25  # effective draws of each walker, and separate visits, that make a region well sampled
 LAPLACE_ERROR = 1.5  # in ln of a peak's mass, for each parameter: every axis four times too long
 SCORE_LIMIT = 3.5  # standard errors; chance passes it about 1 time in 2,000
 
@@ -79,7 +80,7 @@ BRIDGE_OFFSET = 2.5  # ln of how many more independent draws the mixture supplie
 SAVED_STEPS = 48  # of each walker; a longer walk is thinned
 STEPS_AT_ONCE = 2048  # bounds what a checkpoint must remember
 LOCAL_SHARE = 0.2  # of the steps; enough to find where a good mixture ends
-SPREADING, BUSY_LOCAL_SHARE = 0.03, 0.5  # with more of the draws in the fringe, this share instead
+SPREADING, BUSY_LOCAL_SHARE = 0.03, 0.5  # with more of the draws in the fringe, walkers explore from there
 SHAPED_SHARE = 0.7  # of local steps take a component's shape, and the rest move one coordinate
 SMALLEST_STEP = 0.03  # of the usual size, for where a component is far too wide
 OUTLIERS, OUTLIER_WEIGHT = 4, 100.0  # proposals that are climbed from after a walk, if they weigh so much
@@ -99,7 +100,9 @@ SMALLEST_FAMILY = 0.08  # a fit that earns a smaller share is not worth evaluati
 INFLATION = 1.5  # standard errors by which a variance is raised, since too narrow is worse than too wide
 POINTS_TO_FIT = 3  # times the parameters, below which a component keeps its shape
 SPLIT_COST = 1.5  # for each number that a split adds; chance gains 0.5, and the best of many cuts more
-LEAST_SPLIT_GAIN = 0.03  # for each draw; less would not repay the time of evaluating another component
+LEAST_SPLIT_GAIN = (
+    0.03  # for each draw, times the split's depth; less would not repay the time to evaluate it
+)
 SPLIT_POINTS, SPLIT_ITERATIONS, CUT_COORDINATES = 1200, 5, 10  # enough to choose a split, not to perfect it
 SPLIT_DIMENSIONS = 40  # beyond this no run has the draws to pay for a second covariance
 REFITS = 2

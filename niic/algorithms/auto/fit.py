@@ -63,7 +63,7 @@ def thinned(cloud: Cloud, most: int) -> Cloud:
     )
 
 
-def split(cloud: Cloud, periodic: Indices) -> list[Component]:
+def split(cloud: Cloud, periodic: Indices, depth: int = 1) -> list[Component]:
     """Return components for the cloud. A split must gain more than its parameters would gain by chance."""
     whole, n_free = moments(cloud, periodic), cloud.points.shape[1]
     cost = constants.SPLIT_COST * (n_free + 1) * (n_free + 2) / 2 + 2
@@ -73,9 +73,7 @@ def split(cloud: Cloud, periodic: Indices) -> list[Component]:
     whitener, widths = np.linalg.inv(whole.root), np.sqrt((whole.root**2).sum(axis=0))
     offsets = _offsets(some.points, whole.mean, periodic)
     forms, gain = _two_gaussians(whitener.T @ offsets.T, (offsets / widths).T, some.weights)
-    if gain < max(
-        cost / min(whole.weight, some.weights.size), constants.LEAST_SPLIT_GAIN * min(n_free / 4, 1)
-    ):
+    if gain < max(cost / min(whole.weight, some.weights.size), constants.LEAST_SPLIT_GAIN * depth):
         return [whole]
     padded = np.column_stack(
         [np.ones(cloud.weights.size), _offsets(cloud.points, whole.mean, periodic) @ whitener]
@@ -84,7 +82,7 @@ def split(cloud: Cloud, periodic: Indices) -> list[Component]:
     sides = [take(Cloud(cloud.points, cloud.weights * each), each > 0.02) for each in (share, 1 - share)]
     if min(side.weights.sum() for side in sides) < constants.POINTS_TO_FIT * (n_free + 2):
         return [whole]
-    return [part for side in sides for part in split(side, periodic)]
+    return [part for side in sides for part in split(side, periodic, depth + 1)]
 
 
 @functools.cache

@@ -74,7 +74,7 @@ def first(
 
 def of_pool(space: Space, pool: Pool, rng: np.random.Generator) -> Mixture:
     """Fit the draws alone, where no peaks are known."""
-    training, held_out = _divide(pool, np.ones(pool.weights.size))
+    training, held_out = _divide(pool._replace(weights=np.minimum(pool.weights, constants.HEAVIEST)))
     families = _whole_fits(space, training, True, rng)
     shares = _shares(space, families, held_out)
     return _blend([*families, of_prior(space)], [*shares, constants.PRIOR_SHARE])
@@ -85,7 +85,6 @@ def refined(
     peaks: Peaks,
     shoulders: Peaks,
     pool: Pool,
-    last: Walk,
     new_share: float,
     whole: bool,
     rng: np.random.Generator,
@@ -95,9 +94,7 @@ def refined(
     `new_share` of the posterior is in peaks that the pool knows nothing of. With `whole`, one fit ignores
     the peaks, in case they are parts of one mode.
     """
-    # Where the last mixture fell short there is likely more beyond, so those draws count for more.
-    excess = weigh(space, last.mixture, pool.sample).log_weights - last.evidence().value
-    training, held_out = _divide(pool, np.exp(0.5 * excess.clip(0.0, math.log(constants.FAR_WEIGHT))))
+    training, held_out = _divide(pool)
     laplace, modes = of_peaks(peaks), peaks.mode[peaks.shares() > constants.SMALLEST_SHARE]
     # Draws that no peak explains go with the largest mode if that holds nearly all, or else by themselves.
     largest = modes[laplace.log_weights.argmax()]
@@ -115,10 +112,17 @@ def refined(
     return _blend([_widened(space, _blend(families, list(shares))), *others], [1.0, *other_shares])
 
 
-def _divide(pool: Pool, emphasis: Vector) -> tuple[fit.Cloud, fit.Cloud]:
-    """Return the draws to fit, and those to judge the fits by."""
+def emphasised(space: Space, pool: Pool, last: Walk) -> Pool:
+    """Where the last mixture fell short there is likely more beyond, so let the draws there count for more."""
+    excess = weigh(space, last.mixture, pool.sample).log_weights - last.evidence().value
     weights = np.minimum(pool.weights, constants.HEAVIEST)
-    cloud = fit.Cloud(pool.sample.points, weights * emphasis * (weights.sum() / (weights @ emphasis)))
+    raised = weights * np.exp(0.5 * np.fmax(excess, 0.0).clip(max=math.log(constants.FAR_WEIGHT)))
+    return pool._replace(weights=raised * (weights.sum() / raised.sum()))
+
+
+def _divide(pool: Pool) -> tuple[fit.Cloud, fit.Cloud]:
+    """Return the draws to fit, and those to judge the fits by."""
+    cloud = fit.Cloud(pool.sample.points, pool.weights)
     held_out = pool.walkers % constants.HOLD_OUT == 0
     return (take(cloud, ~held_out), take(cloud, held_out)) if 0 < held_out.mean() < 0.5 else (cloud, cloud)
 

@@ -292,6 +292,22 @@ def rough_ess(space: Space, walk: Walk) -> Vector:
     return ess.clip(1, points.shape[0] * points.shape[1])  # type: ignore[no-any-return]
 
 
+def unmixed_share(log_weights: Matrix, limit: float) -> float:
+    """Return the share of the draws above a weight, but for weights that walkers often enter and leave.
+
+    Local steps sample such a region as any chain would, however thin the mixture is there.
+    """
+    while True:
+        above = log_weights > limit
+        share = float(above.mean())
+        ess = WALKERS * share * (1 - share) / (above.mean(axis=1).var() + 1e-300)
+        if share < 0.5 and not (ess > constants.MIXED * WALKERS and ess * share > constants.VISITS):
+            return share
+        if share >= 0.5 and log_weights.shape[1] < 2 * constants.MIXED:
+            return share
+        limit = max(limit + 1.0, float(np.median(log_weights)))
+
+
 def drift(walk: Walk) -> float:
     """Return how far the walkers' weights or heights moved between their halves, in standard errors."""
     weights, scores = walk.trace.log_weights - np.median(walk.trace.log_weights), []

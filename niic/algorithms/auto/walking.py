@@ -41,7 +41,7 @@ def walk(task: Task, state: State, rng: np.random.Generator) -> Calls[None]:
         state.least_evidence = max(
             state.least_evidence, value - constants.SCORE_LIMIT * error - latest.checks.fringe
         )
-    elif latest.checks.far > 0.2 or "new" not in failed:
+    elif failed.keys() & {"far", "drift", "lost"}:
         state.trouble += 1 + (latest.checks.far > 0.2)
     if best and best.born != born and _rank(task, state, best) > _rank(task, state, latest):
         state.better = best
@@ -78,19 +78,20 @@ def _begin(task: Task, state: State, rng: np.random.Generator) -> Calls[tuple[Wa
         constants.FIRST_STEPS * (3 if state.pool else 2) // 2 + space.size // 4,
         int(constants.GROWTH * state.total_steps),
     )
-    local_share = constants.LOCAL_SHARE
+    local_share, origins = constants.LOCAL_SHARE, state.pool
     if state.pool and last:
+        edges = proposal.emphasised(space, state.pool, last.walk)
         mixture = proposal.refined(
-            space, state.peaks, state.shoulders, state.pool, last.walk, new_share, state.trouble > 1, rng
+            space, state.peaks, state.shoulders, edges, new_share, state.trouble > 1, rng
         )
         if last.checks.fringe > constants.SPREADING:
-            local_share = constants.BUSY_LOCAL_SHARE
+            local_share, origins = constants.BUSY_LOCAL_SHARE, edges
     else:
         mixture = proposal.first(space, state.peaks, state.shoulders, state.start, state.blocks, rng)
         state.start = state.start[:0]
     top = yield from space.evaluate(state.peaks.shapes.means[[state.peaks.log_masses.argmax()]])
     walk, pool = yield from sampling.begin(
-        space, state.blocks, mixture, state.pool, top, steps, local_share, rng
+        space, state.blocks, mixture, origins, top, steps, local_share, rng
     )
     state.planned_steps, state.total_steps = steps - sampling.burn_in(steps), state.total_steps + steps
     # Earlier draws came from a poorer mixture, so they fade.
@@ -131,15 +132,10 @@ def check(task: Task, walk: Walk) -> Checks:
         )
         ess, rhat = float(found.ess[free].min()), float(found.rhat[free].max())
 
-    # Where no mixture fits well the weights are spread widely. It is then enough that few draws lie beyond
-    # that spread, provided that the walkers move freely between high weights and low.
-    low, middle = np.quantile(excess, [0.16, 0.5])
-    far_limit, fringe_limit = math.log(constants.FAR_WEIGHT), math.log(constants.FRINGE_WEIGHT)
-    beyond = middle + constants.SCORE_LIMIT * (middle - low)
-    if beyond > far_limit and diagnose(excess.reshape(constants.CHAINS, -1, 1)).ess[0] > 8 * WALKERS:
-        far_limit = fringe_limit = beyond
-    far, fringe = float((excess > far_limit).mean()), float((excess > fringe_limit).mean())
-
+    far, fringe = (
+        sampling.unmixed_share(excess, math.log(each))
+        for each in (constants.FAR_WEIGHT, constants.FRINGE_WEIGHT)
+    )
     return Checks(ess, rhat, far, fringe, sampling.drift(walk))
 
 
