@@ -113,7 +113,7 @@ def refined(
 
 
 def emphasised(space: Space, pool: Pool, last: Walk) -> Pool:
-    """Where the last mixture fell short there is likely more beyond, so let the draws there count for more."""
+    """Where the last mixture fell short there is likely more beyond, so let those draws count for more."""
     excess = weigh(space, last.mixture, pool.sample).log_weights - last.evidence().value
     weights = np.minimum(pool.weights, constants.HEAVIEST)
     raised = weights * np.exp(0.5 * np.fmax(excess, 0.0).clip(max=math.log(constants.FAR_WEIGHT)))

@@ -48,6 +48,10 @@ def nan_border(task: Task, state: State) -> list[float] | None:
     return list(thetas(task.space.prior, task.space.standard(state.draws.walk.nan_border)[0])[0].tolist())
 
 
+def _percent(share: float) -> str:
+    return f"{share:.0%}" if share > 0.1 else f"{100 * share:.2g}%"
+
+
 def search(task: Task, state: State) -> dict[str, Any] | None:
     if not (state.climbs and state.peaks.log_posterior.size):
         return None
@@ -55,7 +59,7 @@ def search(task: Task, state: State) -> dict[str, Any] | None:
     # Until the wide search is complete, only the starts of the climbs have been examined.
     wide = level != "quick" and not verdict.draws_lacking(task, state)
     basin = min(-math.log(0.05) / (state.prior_draws if wide else state.climbs), 1.0)
-    share = f"{100 * basin:.2g}%" if basin > 1e-5 else f"{basin:.0e}"
+    share = _percent(basin) if basin > 1e-5 else f"{basin:.0e}"
     looked = f"would have found a separate basin that fills {share} of the prior"
     if verdict.trusts_start(task, state):
         sentence = "The quick search hardly looked beyond the start, so ln Z counts only the modes near it."
@@ -65,7 +69,7 @@ def search(task: Task, state: State) -> dict[str, Any] | None:
     elif columns := state.rough.columns.tolist():
         names = [task.priors.names[task.space.prior.slot[column]] for column in columns]
         looked = f"scanned {', '.join(names)} for signals and {looked}"
-    unseen = f"{100 * bound:.2g}%" if bound > 1e-4 else "0.01%"
+    unseen = _percent(max(bound, 1e-4))
     opening = (
         "The quick search met signs of several modes and went on as a normal one. It"
         if level != task.search
