@@ -38,8 +38,11 @@ def sleeping(folder: Path, seconds: float, spread: float) -> dict:
 
     def log_likelihood(theta, data):
         time.sleep(seconds * spread ** (zlib.crc32(theta.tobytes()) / 2**32) / mean)
-        with np.errstate(all="ignore"):
-            return quick(theta.tolist(), data)
+        try:
+            with np.errstate(all="ignore"):
+                return quick(theta.tolist(), data)  # Python's floats leave more of two cores to the others
+        except (ArithmeticError, ValueError):
+            return -math.inf
 
     return model | {"log_likelihood": log_likelihood}
 
