@@ -64,7 +64,10 @@ ANCHORS = 10  # for each size of bump measured; the error is then below the step
 PARTNER_DRAWS, PARTNER_LOSS = 24, 0.3  # a partner keeps under this share of its hold on ln L
 SETTLING_ITERATIONS = 3  # enough for amplitudes and noise levels to forget the signal
 SCAN_PRIOR_SHARE = 0.15  # of a scan's points follow the prior, in case the sizes of the bumps are wrong
-SHORTEST_SCAN, LONGEST_SCAN = 4, 30_000
+SHORTEST_SCAN, SCAN_CLIMBS = (
+    4,
+    1.5,
+)  # points; and the longest, in climbs, of which a trial makes one and a half
 CROWDED, SPARSE = 0.5, 0.2  # shares of trials that end high, beyond which scans are halved or doubled
 SAME_VALUE, SAME_LANDING = 4.0, 4.0  # widths, and ln height, within which a trial has found a peak
 SCAN_CALLS = 800_000  # of one round of trials, which bounds what a checkpoint must remember

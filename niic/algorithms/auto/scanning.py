@@ -48,7 +48,7 @@ def scan(task: Task, state: State, rng: np.random.Generator) -> Calls[None]:
     space, known, (masses, short, _) = task.space, state.peaks, verdict.unseen(task, state)
     sums = masses.sum(axis=1)
     rows = np.flatnonzero(short | (sums > min(constants.UNSEEN / 2 / sums.size, 0.5 * sums.max())))
-    calls = min(state.calls // 4, constants.SCAN_CALLS) / rows.size
+    calls = min(max(state.calls // 4, constants.MOST_DRAWS), constants.SCAN_CALLS) / rows.size
     for row in rows.tolist():
         column, length = state.rough.columns[row], state.rough.lengths[row]
         count = max(int(calls / (length + forecast.climb_calls(space.size))), constants.SIGNAL_WITNESSES)
@@ -72,5 +72,5 @@ def scan(task: Task, state: State, rng: np.random.Generator) -> Calls[None]:
         high = (ends.log_posterior > need @ known.log_posterior / need.sum() - 1).sum() / count
         length *= 0.5 if high > constants.CROWDED else 2 if high < constants.SPARSE else 1
         lengths = state.rough.lengths.copy()
-        lengths[row] = scans.bounded_length(length, state.rough.cells[row])
+        lengths[row] = scans.bounded_length(space, length, state.rough.cells[row])
         state.rough = state.rough._replace(lengths=lengths)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from niic.algorithms.auto import constants, optimiser
+from niic.algorithms.auto import constants, forecast, optimiser
 from niic.algorithms.auto.peaks import Peaks
 from niic.algorithms.auto.records import stack, take
 from niic.algorithms.auto.space import Calls, Sample, Space
@@ -92,13 +92,21 @@ def measure(space: Space, peak: Vector, column: int, rng: np.random.Generator) -
     cells = np.diff(EDGES) / np.exp(lags)
     partners = yield from _partners(space, peak, column, rng)
     return Rough(
-        np.array([column]), cells[None], partners[None], np.array([bounded_length(cells.sum() / 8, cells)])
+        np.array([column]),
+        cells[None],
+        partners[None],
+        np.array([bounded_length(space, cells.sum() / 8, cells)]),
     )
 
 
-def bounded_length(length: float, cells: Vector) -> int:
-    """A scan that visits half of the cells seldom misses a peak, so a longer one gains little."""
-    return int(max(min(length, cells.sum() / 2, constants.LONGEST_SCAN), constants.SHORTEST_SCAN))
+def bounded_length(space: Space, length: float, cells: Vector) -> int:
+    """Keep a scan short beside the cells, and near the cost of the climbs that go with it.
+
+    A longer one would save few calls. With few data it would also favour chance fits to its partners' values
+    over the true signal, which only a climb can tell apart.
+    """
+    longest = min(cells.sum() / 2, constants.SCAN_CLIMBS * forecast.climb_calls(space.size))
+    return int(max(min(length, longest), constants.SHORTEST_SCAN))
 
 
 def _partners(space: Space, peak: Vector, column: int, rng: np.random.Generator) -> Calls[np.ndarray]:
