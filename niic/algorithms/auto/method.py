@@ -49,11 +49,9 @@ def next_phase(task: Task, state: State) -> Phase | None:
         # A mixture that covers a mode spares the search from counting each place on it as a peak.
         if walk_calls < search_calls * (0.3 if state.latest.walk.acceptance() > 0.3 else 1.0):
             return WALK
-    if (
-        verdict.level(task, state) != "quick"
-        and (settled or rough or state.anneals)
-        and mirroring.is_due(state)
-    ):
+    # Likewise, images are sought only once the mixture can tell which of them it already covers.
+    covers = not failed or (settled and state.draws.checks.fringe < constants.SPREADING)
+    if verdict.level(task, state) != "quick" and (covers or rough) and mirroring.is_due(state):
         return MIRROR
     if verdict.lacks_witnesses(task, state):
         return SCAN if rough else WITNESSES

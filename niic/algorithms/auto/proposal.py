@@ -28,8 +28,11 @@ def of_peaks(peaks: Peaks, power: float = 1.0) -> Mixture:
 def uncovered(space: Space, walk: Walk, points: Matrix, log_posterior: Vector) -> np.ndarray:
     """Say at which peaks the walk's mixture falls far short of the posterior."""
     log_densities = densities(walk.mixture, space.periodic, points)[0][:, LOG_DENSITY]
+    log_evidence = walk.evidence().value
     slack = math.log(constants.COVERED) + constants.COVERED_PER_DIMENSION * space.size
-    return log_posterior - log_densities > walk.evidence().value + slack  # type: ignore[no-any-return]
+    # A weight that many of the draws have is no sign of anything new, unless it is out of all reach.
+    usual = min(np.quantile(walk.trace.log_weights, 0.95) - log_evidence, math.log(constants.OUTLIER_WEIGHT))
+    return log_posterior - log_densities > log_evidence + max(slack, usual + 1)  # type: ignore[no-any-return]
 
 
 def _defensive(space: Space, shoulders: Peaks) -> tuple[list[Mixture], list[float]]:

@@ -12,8 +12,6 @@ from niic.algorithms.auto.state import Draws, State, Task
 from niic.kernel.evaluate import thetas
 from niic.stats.convergence import diagnose
 
-SHORTEST_WALK = 16  # steps that a new mixture would need in any case
-
 
 def walk(task: Task, state: State, rng: np.random.Generator) -> Calls[None]:
     """Go on with the latest walk if that is the cheaper way to pass the checks, and else begin a new one."""
@@ -65,7 +63,8 @@ def _steps_to_add(task: Task, state: State, draws: Draws) -> int:
         return 0
     steps = steps_lacking(task, draws) if verdict.settled(failed) else 0
     efficient = draws.checks.ess >= constants.GOOD_EFFICIENCY * taken * WALKERS
-    worth_it = efficient or steps <= max(constants.GROWTH * state.total_steps, SHORTEST_WALK)
+    afresh = constants.FIRST_STEPS + task.target_ess / (constants.GOOD_EFFICIENCY * WALKERS)  # at the best
+    worth_it = efficient or steps <= max(constants.GROWTH * state.total_steps, afresh)
     return max(steps * worth_it, state.planned_steps - taken)
 
 
