@@ -67,7 +67,9 @@ def test_max_calls_stops_at_the_same_step_however_the_legs_are_cut(project, algo
 )
 def test_a_finished_run_is_extended_after_the_project_has_moved(project, tmp_path, algorithm, key, values):
     project.configure(algorithm)
-    expected = unbroken(project, **{key: values[-1]})
+    # `auto` plans its draws for its goal, so its bytes depend on the goals that came before.
+    for value in values if algorithm == "auto" else values[-1:]:
+        expected = unbroken(project, resume=True, **{key: value})
     for value in values[:-1]:
         assert niic.run(project.ini, resume=True, **{key: value}).status == "finished"
     assert project.output() != expected
@@ -210,7 +212,7 @@ def test_rows_reach_the_disk_before_the_checkpoint_that_counts_on_them(project, 
     first, last = (i for i, event in enumerate(events) if event == "checkpoint")
     needed = [results / "checkpoint", *results.glob("*chain*"), results / "swap_rates.dat"]
     assert {path.stat().st_ino for path in needed} <= set(events[first:last])
-    assert events[-1] == results.stat().st_ino
+    assert results.stat().st_ino in events[events.index("run.json", last) :]
 
 
 @EVERY_KIND

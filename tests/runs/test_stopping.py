@@ -11,8 +11,7 @@ import pytest
 import rig
 
 import niic
-from niic.storage import checkpoint, lock
-from niic.storage.chains import ChainFiles
+from niic.storage import checkpoint, lock, printf
 
 ENDLESS = {"classic": {"N_iter": 10**7, "Thin": 50}, "auto": {"Target_ESS": 10**8}}
 
@@ -43,9 +42,10 @@ def test_a_signal_checkpoints_and_stops(project, name, algorithm):
 def test_a_second_ctrl_c_does_not_wait_for_the_model(project, monkeypatch):
     monkeypatch.setattr("niic.parallel.signals.ECHO", 0.0)
     project.model.write_text(rig.FAULTY)
-    with monkeypatch.context() as patch:
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt) as stop:
         patch.setenv("FAULT", "hang")
-        assert niic.run(project.ini).status == "stopped"
+        niic.run(project.ini)
+    assert stop.value.result.status == "stopped"
     assert project.record()["stopped_by"] == "SIGINT" and goes_on_to_the_same_bytes(project)
 
 
@@ -102,15 +102,15 @@ def test_a_disk_too_full_even_for_a_checkpoint_keeps_the_one_before(project, mon
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    def write(self, chain, rows, real=ChainFiles.write):
-        real(self, chain, rows)
+    def chunks(rows, real=printf.chunks):
+        yield from real(rows)
         patch.setattr("os.fsync", full)
-        patch.setattr("niic.storage.printf.chunks", full)
-        return real(self, chain, rows)
+        if algorithm == "classic":  # which writes each piece as it comes
+            full()
 
     project.configure(algorithm)
     with monkeypatch.context() as patch, pytest.raises(niic.MachineError, match="No space left"):
-        patch.setattr(ChainFiles, "write", write)
+        patch.setattr(printf, "chunks", chunks)
         niic.run(project.ini)
     assert not list((project.folder / "results").glob("*.tmp"))
     assert goes_on_to_the_same_bytes(project)
