@@ -87,10 +87,10 @@ def builders(folder: Path | None) -> dict:
     return found
 
 
-def run(folder: Path | None, max_calls: float, name: str, seeds: range) -> list[Outcome]:
+def run(folder: Path | None, budgets: dict, name: str, seeds: range) -> list[Outcome]:
     problem = random_search(seeds[0]) if name == "random" else builders(folder)[name]()
     truth = problem.truth()
-    return [attempt(problem, truth, seed, max_calls=max_calls) for seed in seeds]
+    return [attempt(problem, truth, seed, **budgets) for seed in seeds]
 
 
 HEADS = ["Problem", "Converged", "Wrong", "ln Z within 2 errors", "Median error", "Worst miss in errors"]
@@ -119,15 +119,16 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--first-seed", type=int, default=1001)
     parser.add_argument("--max-calls", type=float, default=2e7)
+    parser.add_argument("--max-seconds", type=float, help="a run that takes longer counts as not converged")
     parser.add_argument("--jobs", type=int, default=1)
     options = parser.parse_args()
     seeds, jobs = range(options.first_seed, options.first_seed + options.seeds), []
     for name in options.names or [name for name in builders(options.problems) if name != NEEDLE]:
         jobs += [(name, seeds[k : k + 1]) for k in range(len(seeds))] if name == "random" else [(name, seeds)]
     print(f"| {' | '.join(HEADS)} |\n{'|---' * len(HEADS)}|")
-    everything = []
+    everything, budgets = [], {"max_calls": options.max_calls, "max_seconds": options.max_seconds}
     with concurrent.futures.ProcessPoolExecutor(options.jobs) as pool:
-        results = pool.map(functools.partial(run, options.problems, options.max_calls), *zip(*jobs))
+        results = pool.map(functools.partial(run, options.problems, budgets), *zip(*jobs))
         for (name, own), outcomes in zip(jobs, results):
             print(row(f"{name} {own[0]}" if name == "random" else name, outcomes), flush=True)
             everything += outcomes

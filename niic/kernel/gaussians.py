@@ -16,7 +16,7 @@ from niic.kernel.flow import Flow, backward, forward, identity
 from niic.state import Indices, Matrix, Vector
 
 TAIL_SHARE = 0.08  # of Student's t with four degrees of freedom
-CUT_OFF = 400.0  # squared distance for each dimension; it lets a far component be skipped at a glance
+CUT_OFF = 100.0  # squared distance for each dimension; it lets a far component be skipped at a glance
 BLOCK = 128  # points; their offsets stay in the fastest cache for up to about 30 coordinates
 
 # Columns of the result of `densities`.

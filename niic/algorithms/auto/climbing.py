@@ -60,7 +60,11 @@ def climb_and_follow(task: Task, state: State, origins: Sample, independent: boo
         and (state.shares() > constants.NEW_MASS).sum() > 1
         and 1 < space.size <= constants.SHARED_AXES
     ):
-        places, whence = yield from optimiser.follow(space, take(state.peaks.climbers(), is_new))
+        places, whence = yield from optimiser.follow(
+            space,
+            take(state.peaks.climbers(), is_new),
+            functools.partial(peaks.recognise, space, state.peaks, state.blocks),
+        )
         found = peaks.of_climbers(places, state.blocks, state.step)
         sources = take(state.peaks, np.flatnonzero(is_new)[whence])
         state.peaks = peaks.pruned(

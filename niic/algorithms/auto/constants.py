@@ -41,13 +41,15 @@ CLIMB_ITERATIONS = 150  # walkers carry on from a climb that needs more
 LEAST_GAIN = 0.03  # in ln posterior; a climb that gains less is within a quarter of an axis of the top
 LEAST_PROGRESS = 0.005  # of its distance below the best peak; at that pace it would never get there
 STALLS = 3  # iterations without gain, after which a climb ends although its axes have not settled
-RIDGE_STEPS = 64  # each way from a new peak, after one walk; the next walk carries on
+RIDGE_STEPS = 1000  # each way; a longer ridge would need more components than a mixture can afford
 SHARED_AXES = 20  # parameters, beyond which a climb borrows the best peak's axes, since its own cost n²/2
 
 # ---- Peaks
 SAME_PEAK, SAME_HEIGHT = 1.5, 1.5  # squared distance for each parameter, and ln height: a peak's own bulk
 NEGLIGIBLE_PEAK = 20.0  # ln of its mass below the largest; no error of Laplace's method makes that up
-SMALLEST_SHARE = 1e-6  # of a peak that the mixture includes
+NEGLIGIBLE_SHARE = (
+    1e-4  # of the smallest peaks together, which the mixture leaves out; under one draw's worth
+)
 MOST_PEAKS, PEAK_NUMBERS = 5000, 2_000_000  # the second bounds the memory of their shapes
 SHOULDERS, SHOULDER_DEPTH = 32, 10.0  # quadratics from the climbs' paths, and ln of their mass below the peak
 OVERLAP = 0.05  # share of a peak's draws that another could have made, for the two to be one mode

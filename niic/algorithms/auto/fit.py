@@ -191,7 +191,11 @@ def combine(mixtures: list[Mixture], weights: Vector) -> Mixture:
         (each.components, each.log_weights + share, each.in_flow) for each, share in zip(mixtures, shares)
     ]
     components, log_weights, in_flow = (stack(column) for column in zip(*parts))
-    return Mixture(components, log_weights, in_flow, flow)
+    # A peak with too few draws to fit is in several of the mixtures, and is evaluated only once.
+    keys = np.column_stack([components.means, components.log_volumes, in_flow])
+    _, firsts, numbers = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    sums = np.bincount(numbers.ravel(), np.exp(log_weights)) + 1e-300
+    return Mixture(take(components, firsts), np.log(sums), in_flow[firsts], flow)
 
 
 def stacking_weights(mixtures: list[Mixture], cloud: Cloud, periodic: Indices) -> Vector:

@@ -19,6 +19,7 @@ from niic.state import Indices, Matrix, Vector
 
 STEP_LENGTHS = np.array([4.0, 2.0, 1.0, 0.5, 0.2, 0.05])  # tried at once, in units of Newton's step
 CURVE_LENGTHS = np.array([8.0, 4.0, 2.0, 1.0])
+LEAVING = 8  # steps along a ridge after which a place has been left behind
 
 
 class Climbers(NamedTuple):
@@ -102,9 +103,12 @@ def climb(
     return Climbs(ends, known, stack(path))
 
 
-def follow(space: Space, tops: Climbers) -> Calls[tuple[Climbers, Indices]]:
+def follow(
+    space: Space, tops: Climbers, recognise: Callable[[Matrix, Vector], Indices]
+) -> Calls[tuple[Climbers, Indices]]:
     """Step both ways along the longest axes and climb back across them, for as long as the height is kept.
 
+    A ridge also ends at a known peak, or where it has been before.
     Return every place reached, and which of `tops` it came from.
     """
     _, lengths, directions = np.linalg.svd(tops.axes / space.spread)
@@ -115,7 +119,8 @@ def follow(space: Space, tops: Climbers) -> Calls[tuple[Climbers, Indices]]:
         tops.points[origins],
     )
     places = [(take(tops, slice(0)), origins[:0])]
-    for _ in range(constants.RIDGE_STEPS):
+    visited = points[:0]
+    for hop in range(constants.RIDGE_STEPS):
         ahead = space.wrap(points + steps * space.spread)
         heights = yield from space.log_posterior(ahead)
         across -= (across @ steps[..., None]) * steps[:, None] / (steps * steps).sum(axis=1)[:, None, None]
@@ -132,6 +137,12 @@ def follow(space: Space, tops: Climbers) -> Calls[tuple[Climbers, Indices]]:
         steps = growth * space.offsets(after.points, points[rows]) / space.spread
         points, across, origins = after.points, after.axes / space.spread, origins[rows]
         places.append((after._replace(axes=np.hstack([steps[:, None] * space.spread, after.axes])), origins))
+        if hop >= LEAVING:
+            visited = np.vstack([visited, places[-LEAVING][0].points])
+            gaps = (space.offsets(points[:, None], visited) / space.spread) ** 2
+            onward = gaps.sum(axis=2).min(axis=1, initial=math.inf) > (steps * steps).sum(axis=1)
+            onward &= recognise(points, after.log_posterior) < 0
+            points, steps, across, origins = points[onward], steps[onward], across[onward], origins[onward]
     ends, sources = map(stack, zip(*places))
     return ends, sources
 

@@ -18,9 +18,14 @@ def of_prior(space: Space) -> Mixture:
     return plain_mixture(gaussians(space.centre[None], np.diag(space.spread)[None]), np.zeros(1))
 
 
+def _matter(peaks: Peaks) -> Indices:
+    order = np.argsort(peaks.log_masses)
+    return np.sort(order[peaks.shares()[order].cumsum() > constants.NEGLIGIBLE_SHARE])
+
+
 def of_peaks(peaks: Peaks, power: float = 1.0) -> Mixture:
     """Return the Laplace approximations that matter, weighted by a power of their masses."""
-    peaks = take(peaks, peaks.shares() > constants.SMALLEST_SHARE)
+    peaks = take(peaks, _matter(peaks))
     log_weights = power * peaks.log_masses
     return plain_mixture(peaks.shapes, log_weights - np.logaddexp.reduce(log_weights))
 
@@ -39,7 +44,9 @@ def _defensive(space: Space, shoulders: Peaks) -> tuple[list[Mixture], list[floa
     """Return the parts that reach beyond the draws so far, and their shares."""
     if not shoulders.log_posterior.size:
         return [of_prior(space)], [constants.PRIOR_SHARE]
-    return [of_prior(space), of_peaks(shoulders, 0.3)], [constants.PRIOR_SHARE, constants.SHOULDER_SHARE]
+    log_weights = 0.3 * shoulders.log_masses  # evened out, since the small ones reach furthest
+    evened = plain_mixture(shoulders.shapes, log_weights - np.logaddexp.reduce(log_weights))
+    return [of_prior(space), evened], [constants.PRIOR_SHARE, constants.SHOULDER_SHARE]
 
 
 def _scaled(mixture: Mixture, factor: float) -> Mixture:
@@ -98,7 +105,7 @@ def refined(
     the peaks, in case they are parts of one mode.
     """
     training, held_out = _divide(pool)
-    laplace, modes = of_peaks(peaks), peaks.mode[peaks.shares() > constants.SMALLEST_SHARE]
+    laplace, modes = of_peaks(peaks), peaks.mode[_matter(peaks)]
     # Draws that no peak explains go with the largest mode if that holds nearly all, or else by themselves.
     largest = modes[laplace.log_weights.argmax()]
     single = np.exp(laplace.log_weights) @ (modes == largest) > 0.99

@@ -57,7 +57,7 @@ def search(task: Task, state: State) -> dict[str, Any] | None:
         return None
     level, bound = verdict.level(task, state), verdict.unseen(task, state).bound
     # Until the wide search is complete, only the starts of the climbs have been examined.
-    wide = level != "quick" and not verdict.draws_lacking(task, state)
+    wide = state.prior_draws and not verdict.draws_lacking(task, state)
     basin = min(-math.log(0.05) / (state.prior_draws if wide else state.climbs), 1.0)
     share = _percent(basin) if basin > 1e-5 else f"{basin:.0e}"
     looked = f"would have found a separate basin that fills {share} of the prior"

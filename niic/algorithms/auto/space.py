@@ -82,7 +82,7 @@ def _fill_shifts(limits: Matrix, periodic: Indices, origins: Matrix, offsets: Ma
                     offsets[row, k, i] += origins[row, i]
                     continue
                 if abs(step) > 0.7 * gap:
-                    step = math.copysign(gap * (1.0 - 0.09 / (abs(step) / gap - 0.4)), step)
+                    step = math.copysign(gap * (0.9 - 0.04 / (abs(step) / gap - 0.5)), step)
                 offsets[row, k, i] = _stretched(x + step, lower, upper, margin)
 
 
@@ -132,7 +132,7 @@ class Space:
     def shifted(self, origins: Matrix, offsets: Matrix) -> Matrix:
         """Move each origin by several offsets, shape (n, any, n_free), straight in the standard coordinates.
 
-        A move that would come near a bound, or pass it, slows down and stays inside.
+        A move beyond 70% of the way to a bound slows down smoothly, and never goes beyond 90%.
         """
         points = np.array(offsets, order="C")
         _fill_shifts(self.limits, self.periodic, np.ascontiguousarray(origins), points)

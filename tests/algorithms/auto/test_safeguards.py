@@ -1,0 +1,79 @@
+"""Each safeguard gives the right answer on a problem that needs it, and without it the run fails."""
+
+import math
+
+import numpy as np
+import published
+import pytest
+from calibration import as_problem, attempt, builders
+from exact import Problem, Truth, box
+from needles import needle
+from targets import shells
+
+from niic.algorithms.auto import constants, mirroring, verdict
+
+
+def slab():
+    return published.round_mixture([1, 1], np.zeros((2, 20)), [0.1, 0.01], 0.5, "")
+
+
+def _arc(theta):
+    """A thin ring, which a climb can reach only by a ramp that leads to one place on it."""
+    ring = -0.5 * ((math.hypot(theta[0], theta[1]) - 1) / 2e-4) ** 2
+    return max(ring, -30 - 3 * math.hypot(theta[0] - 1, theta[1]))
+
+
+def arc():
+    truth = Truth(math.log(2 * math.pi * math.sqrt(2 * math.pi) * 2e-4 / 16), {}, np.full(2, 0.5))
+    return Problem(
+        "",
+        _arc,
+        box(2, -2, 2),
+        lambda: truth,
+        label=lambda x: 1 * (x[:, 0] > 0),
+        options={"search": "quick", "start": [[1.0, 0.0]]},
+    )
+
+
+def named(name):
+    return builders(None)[name]
+
+
+def no_bound(patch):
+    patch.setattr(
+        verdict,
+        "lacks_witnesses",
+        lambda task, state: state.rough.columns.size and not state.landings.values.size,
+    )
+
+
+def no_symmetries(patch):
+    patch.setattr(mirroring, "is_due", lambda state: False)
+
+
+def setting(**values):
+    return lambda patch: [patch.setattr(constants, name, value) for name, value in values.items()]
+
+
+# The problem, the calls that it may take, and how to switch the safeguard off.
+SAFEGUARDS = {
+    "scans": (named("sine-aliases"), 1.5e6, setting(BUMPS=99)),
+    "the bound on unseen mass": (named("sine-aliases"), 1.5e6, no_bound),
+    "small basins": (lambda: as_problem(needle(2, 1e-3)), 3e5, setting(DEPTHS={"normal": 0})),
+    "symmetries": (named("labels-6"), 6e4, no_symmetries),
+    "the climbs' paths": (slab, 1.5e5, setting(SHOULDERS=0)),
+    "following a ridge": (arc, 8e4, setting(RIDGE_STEPS=0)),
+    "annealing": (lambda: as_problem(shells(7)), 1.5e5, setting(TROUBLE=99)),
+}
+
+
+@pytest.mark.parametrize("name", SAFEGUARDS)
+def test_it_is_needed(name, monkeypatch):
+    make, calls, switch_off = SAFEGUARDS[name]
+    problem = make()
+    truth = problem.truth()
+    outcome = attempt(problem, truth, seed=1, max_calls=calls)
+    assert outcome.converged and not outcome.wrong
+    switch_off(monkeypatch)
+    outcome = attempt(problem, truth, seed=1, max_calls=calls)
+    assert outcome.wrong or not outcome.converged

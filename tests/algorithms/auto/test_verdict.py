@@ -1,0 +1,89 @@
+"""Each check alone bars convergence, and the two that watch for lost mass can see it."""
+
+import dataclasses
+import math
+
+import numpy as np
+import pytest
+
+from niic.algorithms.auto import constants, method, peaks, sampling, verdict, walking
+from niic.algorithms.auto.optimiser import Climbers
+from niic.algorithms.auto.records import stack
+from niic.algorithms.auto.tuner import Auto
+from niic.inputs.settings import Settings
+from niic.kernel.evaluate import values_at
+from niic.kernel.gaussians import gaussians, plain_mixture
+from niic.model.load import from_functions
+from niic.state import Points
+
+
+@pytest.fixture(scope="module")
+def done():
+    """A finished run on a Gaussian of width 0.02 in the unit square."""
+    model = from_functions(
+        lambda theta: -0.5 * (((theta - 0.5) / 0.02) ** 2).sum(), {"x": (0, 1), "y": (0, 1)}
+    )
+    tuner = Auto(Settings.from_keywords(), model.priors, model.target(model.priors.standard()), [], 1)
+    tuner.model = model
+    tuner.start()
+    while tuner.proceed():
+        tuner.absorb(values_at(tuner.target, tuner.points))
+    return tuner
+
+
+@pytest.mark.parametrize("bad", [math.nan, None])
+@pytest.mark.parametrize(("name", "value"), [("ess", 1999), ("rhat", 1.01), ("far", 0.006), ("drift", 3.6)])
+def test_each_check_alone_bars_convergence(done, name, value, bad):
+    state = done.stored.main
+    assert not verdict.failures(done.task, state, state.draws)
+    draws = state.draws._replace(checks=state.draws.checks._replace(**{name: bad or value}))
+    assert list(verdict.failures(done.task, state, draws)) == [name]
+    assert method.next_phase(done.task, dataclasses.replace(state, latest=draws, better=None))
+
+
+def test_evidence_that_an_earlier_walk_held_is_not_forgotten(done):
+    state = dataclasses.replace(done.stored.main, least_evidence=done.stored.main.log_evidence + 0.1)
+    assert list(verdict.failures(done.task, state, state.draws)) == ["lost"]
+
+
+def test_a_peak_found_after_the_walk_bars_it_and_needs_witnesses(done):
+    state = done.stored.main
+    found = peaks.of_climbers(
+        Climbers(np.full((1, 2), 0.8), np.zeros(1), 0.005 * np.eye(2)[None]), state.blocks, 99
+    )
+    state = dataclasses.replace(state, peaks=stack([state.peaks, found]))
+    assert list(verdict.failures(done.task, state, state.draws)) == ["new"]
+    assert (
+        verdict.lacks_witnesses(done.task, state)
+        and verdict.evidence_error(done.task, state, state.draws) > 0.05
+    )
+
+
+def walked(tuner, width, local_share):
+    """Return the checks of a walk under one Gaussian, which is too narrow if `width` is below 0.02."""
+    space, blocks = tuner.task.space, tuner.stored.main.blocks
+    mixture = plain_mixture(gaussians(np.full((1, 2), 0.5), np.diag([width, 0.02])[None]), np.zeros(1))
+    top = tuner.stored.main.draws.walk.walkers.sample
+    calls, rows = (
+        sampling.begin(
+            space,
+            blocks,
+            mixture,
+            None,
+            type(top)(*(each[:0] for each in top)),
+            40,
+            local_share,
+            np.random.default_rng(2),
+        ),
+        None,
+    )
+    with np.errstate(all="ignore"), pytest.raises(StopIteration) as end:
+        while True:
+            rows = values_at(tuner.target, Points(calls.send(rows))).rows
+    return walking.check(tuner.task, end.value.value[0])
+
+
+def test_local_steps_reveal_a_mixture_that_lacks_part_of_its_mode(done):
+    good, narrow = walked(done, 0.02, 0.2), walked(done, 0.003, 0.2)
+    assert good.far == 0 and good.drift < constants.SCORE_LIMIT
+    assert narrow.far > 10 * constants.FAR_SHARE and narrow.drift > constants.SCORE_LIMIT
