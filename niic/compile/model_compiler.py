@@ -144,6 +144,7 @@ def _build(text: str, name: str, entry: str) -> Any:
     # Calls are marked only now, because simplifying rewrites them.
     module = lowering.export(vectorise.interleave(vectorise.offer(text)), entry)
     lowering.optimise(module, vectorise=True)
+    module = llvm.parse_assembly(vectorise.unshuffle(str(module)))
     vectorise.restore(module)
     return module
 

@@ -17,6 +17,13 @@ ARITY = dict.fromkeys([*_UNARY.split(), "cbrt", "erf", "erfc"], 1) | {"pow": 2, 
 _UNITS = [("sse2", "b", 2), ("avx2", "d", 4), ("neon", "n", 2)]
 _CALL = re.compile(r"(call [a-z ]*double )@(?:llvm\.)?(\w+)(?:\.f64)?\(")
 _BLOCK = re.compile(r"(?m)^([^\s:]+):(.*\n(?:  .*\n)*?)(  br i1 .*)")
+_PAIRS = re.compile(
+    r"shufflevector <8 x double> %wide.* <i32 (0, i32 2, i32 4, i32 6|1, i32 3, i32 5, i32 7)>"
+)
+_LANEWISE = re.compile(
+    r"  %\S+ = (load <8 x double>|(phi|fadd|fsub|fmul|fdiv|fneg)[a-z ]* <4 x double>|getelementptr [^<]*$"
+    r"|(phi|add|shl|or|icmp)[a-z ]* i64 )"
+)
 _ALIAS = "niic_scalar_"
 
 PURE = "nounwind willreturn memory(none)"
@@ -116,6 +123,30 @@ def _hint(text: str, hints: Callable[[str, str], dict[str, int | None]]) -> str:
         return f"{label}:{body}{re.sub(r', !llvm.loop ![0-9]+', '', branch)}, !llvm.loop !{node}"
 
     return "\n".join([_BLOCK.sub(mark, text), *nodes])
+
+
+def unshuffle(text: str) -> str:
+    """Speed up sums over a table of two columns, by taking each four rows in the order 0, 2, 1, 3.
+
+    That order needs no shuffle across the halves of a register. It is used only in a loop that reads
+    nothing else, stores nothing and treats all lanes alike, where it just reorders the sum. On AMD's Zen 3,
+    where such shuffles are slow, it halves the time of a line fit.
+    """
+
+    def reorder(block: re.Match[str]) -> str:
+        body = block[2]
+        lines = [line for line in body.splitlines()[1:] if not _PAIRS.search(line)]
+        if not _loops(block) or not all(map(_LANEWISE.match, lines)):
+            return block[0]
+        if any(body.count(f"{wide},") > 2 for wide in re.findall(r"(%\S+) = load <8 x", body)):
+            return block[0]
+        return (
+            block[0]
+            .replace("0, i32 2, i32 4, i32 6>", "0, i32 4, i32 2, i32 6>")
+            .replace("1, i32 3, i32 5, i32 7>", "1, i32 5, i32 3, i32 7>")
+        )
+
+    return _BLOCK.sub(reorder, text)
 
 
 def restore(module: Any) -> None:
