@@ -113,11 +113,11 @@ def test_a_prior_transform_in_a_file_gives_the_evidence(tmp_path):
     (tmp_path / "input.ini").write_text("Algorithm: auto\ninit_rand_seed: 1\n")
     (tmp_path / "user_logll.py").write_text("def log_likelihood(x):\n    return -2.0 * (x[0] - x[1]) ** 2\n")
     (tmp_path / "user_prior.py").write_text(
-        "NAMES = ['x', 'constant']\n\ndef prior_transform(u):\n    return 20 * u[0] - 10, 1.0\n"
+        "NAMES = ['x', 'constant']\n\ndef prior_transform(u):\n    return 20 * u[0] - 10, 0.25\n"
     )
     result = niic.run(tmp_path / "input.ini", threads=1, progress=False)
     assert result.converged, result.reasons
-    assert misses(result, {"x": 1.0}) < 5
+    assert misses(result, {"x": 0.25}) < 5
     assert abs(result.log_evidence - math.log(math.sqrt(math.pi / 2) / 20)) < 5 * result.log_evidence_error
 
 
