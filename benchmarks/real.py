@@ -49,7 +49,7 @@ def run_niic(name, problem, seeds, **settings):
             solved += result.converged and right
             wrong += result.converged and not right
         else:
-            print(f"    stopped while tuning; best ln L {summary['best']['log_likelihood']}")
+            print(f"    stopped before its first draws; best ln L {summary['best']['log_likelihood']}")
         if result.converged:
             evidences.append(result.log_evidence)
     spread = f"{np.ptp(evidences):.3f}" if len(evidences) > 1 else "-"
