@@ -202,7 +202,7 @@ def test_a_fault_in_mid_run_stops_it_and_shows_the_point(sample, function, kind,
     assert from_functions(function, TWO).kind == kind
     with pytest.raises(ModelError, match=message) as caught:
         sample(function, TWO)
-    assert "x = " in str(caught.value) and "niic/target" not in str(caught.value)
+    assert "x = " in str(caught.value) and "niic/model" not in str(caught.value)
 
 
 def test_a_function_with_state_keeps_its_traceback(sample):
