@@ -32,7 +32,11 @@ def next_phase(task: Task, state: State) -> Phase | None:
         return START
     if not state.climbs:
         return FIRST_CLIMBS
-    if state.peaks.best > state.examined_height + constants.MUCH_HIGHER:
+    if task.search == "quick" and not state.draws:
+        return WALK  # its model is costly, so the first provisional draws come before all else
+    if state.peaks.best > state.examined_height + constants.MUCH_HIGHER and not verdict.trusts_start(
+        task, state
+    ):
         return EXAMINE
     if not (state.draws and state.latest) or state.annealed:
         return WALK
@@ -42,6 +46,8 @@ def next_phase(task: Task, state: State) -> Phase | None:
 
     # However long the search takes, the provisional draws keep up with it.
     if failed and state.calls > 3 * state.walked_at + constants.MOST_DRAWS:
+        return WALK
+    if task.search == "quick" and state.latest.walk.steps < state.planned_steps:
         return WALK
     if not settled and not rough:
         if state.trouble >= constants.TROUBLE * (1 + state.anneals) and state.anneals < 2:

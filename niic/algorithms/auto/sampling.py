@@ -139,8 +139,9 @@ def begin(
     steps: int,
     local_share: float,
     rng: np.random.Generator,
+    at_once: int = constants.STEPS_AT_ONCE,
 ) -> Calls[tuple[Walk, Pool]]:
-    """Place the walkers, burn them in, and take so many steps in all."""
+    """Place the walkers and burn them in for a walk of so many steps. Take up to `at_once` of the rest."""
     unsaved, proposed = burn_in(steps), []
     if pool is None:
         proposed.append((yield from _independent(space, blocks, mixture, 2, rng)))
@@ -177,7 +178,7 @@ def begin(
         sums=sums,
         independent_steps=0,
     )
-    return (yield from advance(space, blocks, walk, min(steps, constants.STEPS_AT_ONCE), rng, first))
+    return (yield from advance(space, blocks, walk, min(steps, at_once), rng, first))
 
 
 def advance(

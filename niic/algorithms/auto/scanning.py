@@ -15,13 +15,12 @@ def examine(task: Task, state: State, rng: np.random.Generator) -> Calls[None]:
         state.peaks.shapes.means[state.peaks.log_posterior.argmax()],
         state.peaks.best,
     )
-    if not verdict.trusts_start(task, state):
-        bumpy = yield from scans.bumpy_columns(space, point, np.setdiff1d(space.columns, old.columns), rng)
-        found = [scans.no_rough(space.size)]
-        for column in np.unique(np.concatenate([old.columns, *map(state.like, bumpy)])):
-            new = yield from scans.measure(space, point, column, rng)
-            found.append(new if new.columns.size else take(old, old.columns == column))
-        state.rough = scans.distinct(stack(found))
+    bumpy = yield from scans.bumpy_columns(space, point, np.setdiff1d(space.columns, old.columns), rng)
+    found = [scans.no_rough(space.size)]
+    for column in np.unique(np.concatenate([old.columns, *map(state.like, bumpy)])):
+        new = yield from scans.measure(space, point, column, rng)
+        found.append(new if new.columns.size else take(old, old.columns == column))
+    state.rough = scans.distinct(stack(found))
     if len(state.blocks):
         _choose_order(task, state)
 

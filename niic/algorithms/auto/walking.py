@@ -34,12 +34,12 @@ def walk(task: Task, state: State, rng: np.random.Generator) -> Calls[None]:
     yield from _climb_from_outliers(task, state, walk)
 
     failed = verdict.failures(task, state, latest)
-    if verdict.settled(failed):
+    if verdict.settled(failed) and walk.steps > 1:
         value, error = walk.evidence()
         state.least_evidence = max(
             state.least_evidence, value - constants.SCORE_LIMIT * error - latest.checks.fringe
         )
-    elif failed.keys() & {"far", "drift", "lost"}:
+    elif failed.keys() & {"far", "drift", "lost"} and walk.steps > 1:
         state.trouble += 1 + (latest.checks.far > 0.2)
     if best and best.born != born and _rank(task, state, best) > _rank(task, state, latest):
         state.better = best
@@ -89,8 +89,9 @@ def _begin(task: Task, state: State, rng: np.random.Generator) -> Calls[tuple[Wa
         mixture = proposal.first(space, state.peaks, state.shoulders, state.start, state.blocks, rng)
         state.start = state.start[:0]
     top = yield from space.evaluate(state.peaks.shapes.means[[state.peaks.log_masses.argmax()]])
+    at_once = 1 if task.search == "quick" and not last else constants.STEPS_AT_ONCE
     walk, pool = yield from sampling.begin(
-        space, state.blocks, mixture, origins, top, steps, local_share, rng
+        space, state.blocks, mixture, origins, top, steps, local_share, rng, at_once
     )
     state.planned_steps, state.total_steps = steps - sampling.burn_in(steps), state.total_steps + steps
     # Earlier draws came from a poorer mixture, so they fade.
