@@ -10,7 +10,7 @@ import numpy as np
 
 from niic.algorithms.auto import constants, proposal, sampling
 from niic.algorithms.auto.records import take
-from niic.algorithms.auto.sampling import Pool
+from niic.algorithms.auto.sampling import PooledDraws
 from niic.algorithms.auto.space import Calls, Sample, Space, Tempered, in_order
 from niic.state import Indices, Vector
 
@@ -26,20 +26,23 @@ def _next_rise(weights: Vector, log_likelihoods: Vector, most: float) -> tuple[f
         rise *= 0.8
 
 
-def anneal(space: Space, blocks: Indices, steps: int, rng: np.random.Generator) -> Calls[Pool | None]:
+def anneal(space: Space, blocks: Indices, steps: int, rng: np.random.Generator) -> Calls[PooledDraws | None]:
     """Take so many steps at each temperature. Return draws at beta = 1, or None if it is not reached."""
     sample = yield from space.evaluate(in_order(space.draw(constants.ANNEALING_DRAWS, rng), blocks))
     sample = take(sample, sample.log_posterior > -math.inf)
     if sample.log_posterior.size < 4 * (space.size + 2):
         return None
-    beta, pool = 0.0, Pool(sample, np.ones(sample.log_posterior.size), np.arange(sample.log_posterior.size))
+    beta, pool = (
+        0.0,
+        PooledDraws(sample, np.ones(sample.log_posterior.size), np.arange(sample.log_posterior.size)),
+    )
     for _ in range(constants.ANNEALING_STAGES):
         points, log_posterior, values = pool.sample
         log_prior = space.log_prior(points)
         log_likelihoods = (log_posterior - log_prior) / (beta or 1.0)
         rise, weights = _next_rise(pool.weights, log_likelihoods, 1 - beta)
         beta = 1.0 if rise == 1 - beta else beta + rise
-        pool = Pool(Sample(points, log_prior + beta * log_likelihoods, values), weights, pool.walkers)
+        pool = PooledDraws(Sample(points, log_prior + beta * log_likelihoods, values), weights, pool.walkers)
         if beta == 1:
             return pool
         tempered = Tempered(space.prior, beta)

@@ -9,13 +9,13 @@ from niic.algorithms.auto import constants, fit, forecast, optimiser, peaks, pro
 from niic.algorithms.auto.optimiser import Climbers
 from niic.algorithms.auto.records import stack, take
 from niic.algorithms.auto.space import Calls, Sample
-from niic.algorithms.auto.state import State, Task
+from niic.algorithms.auto.state import Problem, State
 from niic.kernel.gaussians import highest
 
 
-def climb(task: Task, state: State, origins: Sample | Climbers, independent: bool) -> Calls[Climbers]:
+def climb(problem: Problem, state: State, origins: Sample | Climbers, independent: bool) -> Calls[Climbers]:
     """Climb from these points and enter the peaks. Only `independent` climbs count as witnesses."""
-    space, known = task.space, state.peaks
+    space, known = problem.space, state.peaks
     if not origins.log_posterior.size:
         return take(known.climbers(), slice(0))
     if isinstance(origins, Climbers):
@@ -43,14 +43,16 @@ def climb(task: Task, state: State, origins: Sample | Climbers, independent: boo
     if state.latest and found.log_posterior.size:
         state.peaks = peaks.connected(space, state.peaks, state.latest.walk.trace.sample.points)
     if not state.rough.columns.size:
-        _keep_shoulders(task, state, climbs.path)
+        _keep_shoulders(problem, state, climbs.path)
     return climbs.ends
 
 
-def climb_and_follow(task: Task, state: State, origins: Sample, independent: bool = False) -> Calls[None]:
+def climb_and_follow(
+    problem: Problem, state: State, origins: Sample, independent: bool = False
+) -> Calls[None]:
     """Climb, and then follow each new peak's longest axis, in case it is only a place on a ridge."""
-    space, known = task.space, state.peaks.shapes.means
-    yield from climb(task, state, origins, independent)
+    space, known = problem.space, state.peaks.shapes.means
+    yield from climb(problem, state, origins, independent)
     is_new = ~np.isin(state.peaks.shapes.means.sum(axis=1), known.sum(axis=1)) & (
         state.shares() > constants.NEW_MASS
     )
@@ -72,8 +74,8 @@ def climb_and_follow(task: Task, state: State, origins: Sample, independent: boo
         )
 
 
-def _keep_shoulders(task: Task, state: State, path: Climbers) -> None:
-    space, floor = task.space, state.peaks.log_masses.max() - constants.SHOULDER_DEPTH
+def _keep_shoulders(problem: Problem, state: State, path: Climbers) -> None:
+    space, floor = problem.space, state.peaks.log_masses.max() - constants.SHOULDER_DEPTH
     most = min(constants.SHOULDERS, 2 + constants.PEAK_NUMBERS // 100 // space.size**2)
     log_masses = path.log_posterior + np.linalg.slogdet(path.axes)[1] + space.size * math.log(2 * math.pi) / 2
     rows = np.flatnonzero(log_masses > floor)
@@ -85,9 +87,9 @@ def _keep_shoulders(task: Task, state: State, path: Climbers) -> None:
     state.shoulders = take(known, np.argsort(-known.log_masses)[:most])
 
 
-def from_start(task: Task, state: State, rng: np.random.Generator) -> Calls[None]:
+def from_start(problem: Problem, state: State, rng: np.random.Generator) -> Calls[None]:
     """Climb from each of a few points of the user's, or from the middle of each clump of many."""
-    space, points = task.space, state.start
+    space, points = problem.space, state.start
     if proposal.is_cloud(space, points):
         clumps = fit.as_mixture(fit.split(fit.Cloud(points, np.ones(len(points))), space.periodic))
         labels, values = highest(
@@ -100,45 +102,45 @@ def from_start(task: Task, state: State, rng: np.random.Generator) -> Calls[None
     order = order[sample.log_posterior[order] > -math.inf]
     # The first goes alone, so that the others can end as soon as they are on its peak.
     for rows in (order[:1], order[1:]):
-        yield from climb(task, state, take(sample, rows), False)
+        yield from climb(problem, state, take(sample, rows), False)
     state.peaks = state.peaks._replace(given=np.ones(state.peaks.log_posterior.size, bool))
 
 
-def first(task: Task, state: State, rng: np.random.Generator) -> Calls[None]:
+def first(problem: Problem, state: State, rng: np.random.Generator) -> Calls[None]:
     """Climb from the best of a few draws from the prior."""
-    space, quick = task.space, task.search == "quick"
+    space, quick = problem.space, problem.search == "quick"
     count = constants.FIRST_CLIMBS * 2 // 3 if quick else constants.FIRST_CLIMBS
     draws = constants.FIRST_DRAWS
-    if verdict.trusts_start(task, state):
+    if verdict.trusts_start(problem, state):
         count, draws = count // 3, draws // 4
     elif space.size > constants.SHARED_AXES and not state.peaks.log_posterior.size:
         count = 1
-    sample = yield from _draw(task, draws, rng)
+    sample = yield from _draw(problem, draws, rng)
     origins = take(sample, starts.best_of_groups(sample.log_posterior, count))
-    yield from climb_and_follow(task, state, origins, True)
+    yield from climb_and_follow(problem, state, origins, True)
     state.climbs += count
     if not state.peaks.log_posterior.size:
-        yield from climb(task, state, (yield from space.evaluate(state.possible)), True)
+        yield from climb(problem, state, (yield from space.evaluate(state.possible)), True)
 
 
-def for_witnesses(task: Task, state: State, rng: np.random.Generator) -> Calls[None]:
+def for_witnesses(problem: Problem, state: State, rng: np.random.Generator) -> Calls[None]:
     """Search again, blind to the peaks that lack witnesses, so that finding one again means something."""
-    space, unseen = task.space, verdict.unseen(task, state)
+    space, unseen = problem.space, verdict.unseen(problem, state)
     stalled = unseen.masses.sum() > 0.7 * state.last_unseen and state.climbs > 2 * constants.FIRST_CLIMBS
     state.stalls, state.last_unseen = (
         max(state.stalls + (1 if stalled else -1), 0),
         float(unseen.masses.sum()),
     )
     most = constants.CLIMB_CALLS // forecast.climb_calls(space.size)
-    needed = math.log2(unseen.bound / verdict.unseen_limit(task, state))
+    needed = math.log2(unseen.bound / verdict.unseen_limit(problem, state))
     count = max(min(state.climbs // 2, most), math.ceil(needed) + 1, 4)
     # A peak that plain climbs seldom reach needs the longer search by which it was first found.
     extra = constants.FIRST_DRAWS << min(state.stalls, 10) if state.stalls else 0
-    sample = yield from _draw(task, count * constants.DRAWS_PER_CLIMB + extra, rng)
-    yield from climb_and_follow(task, state, starts.independent(sample, count), True)
+    sample = yield from _draw(problem, count * constants.DRAWS_PER_CLIMB + extra, rng)
+    yield from climb_and_follow(problem, state, starts.independent(sample, count), True)
     state.climbs += count
     if state.stalls:
-        sure = verdict.unseen(task, state).masses[0] < constants.NEW_MASS
+        sure = verdict.unseen(problem, state).masses[0] < constants.NEW_MASS
         sure[state.peaks.witnesses().argmax()] = True
         reference = take(state.peaks, sure)
         tempered = yield from space.evaluate(
@@ -147,13 +149,13 @@ def for_witnesses(task: Task, state: State, rng: np.random.Generator) -> Calls[N
         suspects = yield from starts.suspects(
             space, reference, state.blocks, stack([sample, tempered]), count // 2
         )
-        yield from climb_and_follow(task, state, suspects, True)
+        yield from climb_and_follow(problem, state, suspects, True)
 
 
-def for_small_basins(task: Task, state: State, rng: np.random.Generator) -> Calls[None]:
+def for_small_basins(problem: Problem, state: State, rng: np.random.Generator) -> Calls[None]:
     """Draw at every temperature, and climb from the draws that the known peaks explain least."""
-    space = task.space
-    sample = yield from _draw(task, verdict.draws_lacking(task, state), rng)
+    space = problem.space
+    sample = yield from _draw(problem, verdict.draws_lacking(problem, state), rng)
     state.prior_draws += len(sample.points)
     tempered = yield from space.evaluate(
         starts.tempered_draws(space, state.peaks, len(sample.points) // constants.TEMPERED_RATIO, rng)
@@ -164,11 +166,11 @@ def for_small_basins(task: Task, state: State, rng: np.random.Generator) -> Call
         suspects = yield from starts.suspects(
             space, known, state.blocks, sample, 4 + len(sample.points) // 10_000
         )
-        yield from climb_and_follow(task, state, suspects)
+        yield from climb_and_follow(problem, state, suspects)
         if not (state.shares()[~np.isin(state.peaks.mode, known.mode)] > constants.NEW_MASS).any():
             break
 
 
-def _draw(task: Task, n: int, rng: np.random.Generator) -> Calls[Sample]:
-    n = min(n, constants.ROUND_DRAWS, 2 * constants.BATCH_NUMBERS // task.space.size)
-    return task.space.evaluate(task.space.draw(n, rng))
+def _draw(problem: Problem, n: int, rng: np.random.Generator) -> Calls[Sample]:
+    n = min(n, constants.ROUND_DRAWS, 2 * constants.BATCH_NUMBERS // problem.space.size)
+    return problem.space.evaluate(problem.space.draw(n, rng))

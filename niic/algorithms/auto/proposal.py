@@ -8,7 +8,7 @@ from niic.algorithms.auto import constants, fit
 from niic.algorithms.auto.flow_fit import fit_flow
 from niic.algorithms.auto.peaks import Peaks
 from niic.algorithms.auto.records import stack, take
-from niic.algorithms.auto.sampling import Pool, Walk, weigh
+from niic.algorithms.auto.sampling import PooledDraws, Walk, weigh
 from niic.algorithms.auto.space import Space, in_order
 from niic.kernel.gaussians import LOG_DENSITY, Mixture, densities, gaussians, plain_mixture
 from niic.state import Indices, Matrix, Vector
@@ -82,7 +82,7 @@ def first(
     return fit.combine([mixture, earlier], np.array([1.0, 3.0]))
 
 
-def of_pool(space: Space, pool: Pool, rng: np.random.Generator) -> Mixture:
+def of_pool(space: Space, pool: PooledDraws, rng: np.random.Generator) -> Mixture:
     """Fit the draws alone, where no peaks are known."""
     training, held_out = _divide(pool._replace(weights=np.minimum(pool.weights, constants.HEAVIEST)))
     families = _whole_fits(space, training, True, rng)
@@ -94,7 +94,7 @@ def refined(
     space: Space,
     peaks: Peaks,
     shoulders: Peaks,
-    pool: Pool,
+    pool: PooledDraws,
     new_share: float,
     whole: bool,
     rng: np.random.Generator,
@@ -122,7 +122,7 @@ def refined(
     return _blend([_widened(space, _blend(families, list(shares))), *others], [1.0, *other_shares])
 
 
-def emphasised(space: Space, pool: Pool, last: Walk) -> Pool:
+def emphasised(space: Space, pool: PooledDraws, last: Walk) -> PooledDraws:
     """Where the last mixture fell short there is likely more beyond, so let those draws count for more."""
     excess = weigh(space, last.mixture, pool.sample).log_weights - last.evidence().value
     weights = np.minimum(pool.weights, constants.HEAVIEST)
@@ -130,7 +130,7 @@ def emphasised(space: Space, pool: Pool, last: Walk) -> Pool:
     return pool._replace(weights=raised * (weights.sum() / raised.sum()))
 
 
-def _divide(pool: Pool) -> tuple[fit.Cloud, fit.Cloud]:
+def _divide(pool: PooledDraws) -> tuple[fit.Cloud, fit.Cloud]:
     """Return the draws to fit, and those to judge the fits by."""
     cloud = fit.Cloud(pool.sample.points, pool.weights)
     held_out = pool.walkers % constants.HOLD_OUT == 0

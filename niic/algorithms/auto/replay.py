@@ -20,7 +20,7 @@ class Journal(NamedTuple):
     rows: Matrix  # the values received, in order
 
 
-class Step:
+class ResumableStep:
     """`points` are those whose values the step needs next. When there are none it is over."""
 
     def __init__(self, calls: Calls[None], journal: Journal) -> None:

@@ -6,21 +6,22 @@ from typing import Any
 import numpy as np
 
 from niic.algorithms.auto import constants, forecast, verdict, walking
-from niic.algorithms.auto.sampling import WALKERS, Estimate
-from niic.algorithms.auto.state import Draws, State, Task
+from niic.algorithms.auto.sampling import WALKERS
+from niic.algorithms.auto.state import CheckedWalk, Problem, State
 from niic.kernel.evaluate import thetas
 from niic.state import LOG_LIKELIHOOD, LOG_PRIOR, Matrix, log_likelihood_key
+from niic.stats.jackknife import Estimate
 
 
-def chain_rows(task: Task, draws: Draws, rng: np.random.Generator) -> dict[int, Matrix]:
+def chain_rows(problem: Problem, draws: CheckedWalk, rng: np.random.Generator) -> dict[int, Matrix]:
     """Return the rows of each chain, and its ln L."""
-    walk, points = draws.walk, walking.chains(task, draws.walk)
+    walk, points = draws.walk, walking.chains(problem, draws.walk)
     values = walk.series(walk.trace.sample.values).reshape(*points.shape[:2], -1)
     moved = np.ones(points.shape[:2])
     moved[:, 1:] = (points[:, 1:] != points[:, :-1]).any(axis=2)
-    if len(task.blocks):
+    if len(problem.blocks):
         # The walkers keep the blocks in order, and every order is as likely.
-        blocks = np.array(task.blocks)
+        blocks = np.array(problem.blocks)
         order = rng.random((*points.shape[:2], len(blocks))).argsort(axis=2)
         points[..., blocks] = np.take_along_axis(points[..., blocks], order[..., None], axis=2)
     iterations = walk.stride * np.arange(1, points.shape[1] + 1)
@@ -32,76 +33,80 @@ def chain_rows(task: Task, draws: Draws, rng: np.random.Generator) -> dict[int, 
     return rows
 
 
-def evidence(task: Task, state: State) -> Estimate | None:
+def evidence(problem: Problem, state: State) -> Estimate | None:
     if not state.draws:
         return None
     value, error = (
         state.log_evidence + math.lgamma(len(state.blocks) + 1),
-        verdict.evidence_error(task, state, state.draws),
+        verdict.evidence_error(problem, state, state.draws),
     )
     return Estimate(value, error) if math.isfinite(value + error) else None
 
 
-def nan_border(task: Task, state: State) -> list[float] | None:
+def nan_border(problem: Problem, state: State) -> list[float] | None:
     if not (state.draws and len(state.draws.walk.nan_border)):
         return None
-    return list(thetas(task.space.prior, task.space.standard(state.draws.walk.nan_border)[0])[0].tolist())
+    return list(
+        thetas(problem.space.prior, problem.space.standard(state.draws.walk.nan_border)[0])[0].tolist()
+    )
 
 
 def _percent(share: float) -> str:
     return f"{share:.0%}" if share > 0.1 else f"{100 * share:.2g}%"
 
 
-def search(task: Task, state: State) -> dict[str, Any] | None:
+def search(problem: Problem, state: State) -> dict[str, Any] | None:
     if not (state.climbs and state.peaks.log_posterior.size):
         return None
-    level, bound = verdict.level(task, state), verdict.unseen(task, state).bound
+    level, bound = verdict.level(problem, state), verdict.unseen(problem, state).bound
     # Until the wide search is complete, only the starts of the climbs have been examined.
-    wide = state.prior_draws and not verdict.draws_lacking(task, state)
+    wide = state.prior_draws and not verdict.draws_lacking(problem, state)
     basin = min(-math.log(0.05) / (state.prior_draws if wide else state.climbs), 1.0)
     share = _percent(basin) if basin > 1e-5 else f"{basin:.0e}"
     looked = f"would have found a separate basin that fills {share} of the prior"
-    if verdict.trusts_start(task, state):
+    if verdict.trusts_start(problem, state):
         sentence = "The quick search hardly looked beyond the start, so ln Z counts only the modes near it."
         return {"level": level, "smallest_basin": basin, "unseen_mass": None, "sentence": sentence}
     if level == "quick":
         looked = f"looked less far than a normal one: it {looked}"
     elif columns := state.rough.columns.tolist():
-        names = [task.priors.names[task.space.prior.slot[column]] for column in columns]
+        names = [problem.priors.names[problem.space.prior.slot[column]] for column in columns]
         looked = f"scanned {', '.join(names)} for signals and {looked}"
     unseen = _percent(max(bound, 1e-4))
     opening = (
         "The quick search met signs of several modes and went on as a normal one. It"
-        if level != task.search
+        if level != problem.search
         else f"The {level} search"
     )
     sentence = f"{opening} {looked}; modes like those it found hold at most {unseen} of the posterior unseen."
     return {"level": level, "smallest_basin": basin, "unseen_mass": float(bound), "sentence": sentence}
 
 
-def search_reasons(task: Task, state: State) -> list[str]:
+def search_reasons(problem: Problem, state: State) -> list[str]:
     if not state.draws:
         return ["The run stopped while it was still looking for its first peak, so it saved no draws."]
-    if verdict.lacks_witnesses(task, state):
+    if verdict.lacks_witnesses(problem, state):
         return ["The search has not yet found its modes often enough to rule out others like them."]
-    if verdict.draws_lacking(task, state):
+    if verdict.draws_lacking(problem, state):
         return ["The search for modes with small basins is not complete."]
     return []
 
 
-def calls_left(task: Task, state: State) -> int:
+def calls_left(problem: Problem, state: State) -> int:
     """Return the calls that the run is likely to need if it meets nothing new."""
     if not state.draws:
-        return max(forecast.least_calls(task.space.size, task.search, task.target_ess) - state.calls, 0)
-    calls: float = forecast.search_calls(verdict.draws_lacking(task, state))
-    if verdict.lacks_witnesses(task, state):
+        return max(
+            forecast.least_calls(problem.space.size, problem.search, problem.target_ess) - state.calls, 0
+        )
+    calls: float = forecast.search_calls(verdict.draws_lacking(problem, state))
+    if verdict.lacks_witnesses(problem, state):
         # Each halving of the bound takes one more witness, of which there has been at least one.
         halvings = max(
-            math.log2(verdict.unseen(task, state).bound / verdict.unseen_limit(task, state) + 1), 1
+            math.log2(verdict.unseen(problem, state).bound / verdict.unseen_limit(problem, state) + 1), 1
         )
         calls += state.search_calls * halvings / max(constants.SIGNAL_WITNESSES - halvings, 1)
-    if failed := verdict.failures(task, state, state.draws):
-        steps = walking.steps_lacking(task, state.draws)
+    if failed := verdict.failures(problem, state, state.draws):
+        steps = walking.steps_lacking(problem, state.draws)
         calls += WALKERS * (
             steps if verdict.settled(failed) else max(steps, constants.GROWTH * state.total_steps)
         )

@@ -21,6 +21,7 @@ from niic.kernel.gaussians import (
     draw,
 )
 from niic.state import LOG_LIKELIHOOD, Indices, Matrix, Vector
+from niic.stats.jackknife import Estimate
 
 WALKERS = constants.WALKERS
 
@@ -30,17 +31,12 @@ class Weighed(NamedTuple):
     log_weights: Vector  # ln of the posterior over the mixture's density
 
 
-class Pool(NamedTuple):
+class PooledDraws(NamedTuple):
     """Weighted draws from the posterior, to which the next mixture is fitted."""
 
     sample: Sample
     weights: Vector  # they add up to the number of independent draws that the pool is worth
     walkers: Indices  # to which each was offered; the draws of different walkers are independent
-
-
-class Estimate(NamedTuple):
-    value: float
-    error: float
 
 
 class Checks(NamedTuple):
@@ -134,13 +130,13 @@ def begin(
     space: Space,
     blocks: Indices,
     mixture: Mixture,
-    pool: Pool | None,
+    pool: PooledDraws | None,
     fallback: Sample,
     steps: int,
     local_share: float,
     rng: np.random.Generator,
     at_once: int = constants.STEPS_AT_ONCE,
-) -> Calls[tuple[Walk, Pool]]:
+) -> Calls[tuple[Walk, PooledDraws]]:
     """Place the walkers and burn them in for a walk of so many steps. Take up to `at_once` of the rest."""
     unsaved, proposed = burn_in(steps), []
     if pool is None:
@@ -188,7 +184,7 @@ def advance(
     steps: int,
     rng: np.random.Generator,
     proposed: Weighed | None = None,
-) -> Calls[tuple[Walk, Pool]]:
+) -> Calls[tuple[Walk, PooledDraws]]:
     """Take more steps, and return also what they add to the pool."""
     before = walk.trace.log_weights.size
     walk, latest = yield from _steps(space, blocks, walk, math.ceil(steps / walk.stride) * walk.stride, rng)
@@ -211,7 +207,7 @@ def advance(
     weights = counts * _logistic(both.log_weights - log_evidence + math.log(worth / max(n_proposed, 1)))
     weights *= min(kish_size(weights), worth + kish_size(weights[:n_proposed])) / weights.sum()
     return walk, take(
-        Pool(both.sample, weights, np.append(np.arange(n_proposed), rows[firsts]) % WALKERS),
+        PooledDraws(both.sample, weights, np.append(np.arange(n_proposed), rows[firsts]) % WALKERS),
         weights > 1e-3 * weights.mean(),
     )
 
@@ -328,7 +324,7 @@ def thinned(walk: Walk, most: int) -> Walk:
     return walk._replace(trace=take(walk.trace, rows), stride=2 * walk.stride)
 
 
-def merged(pools: list[Pool], most: int, rng: np.random.Generator) -> Pool:
+def merged(pools: list[PooledDraws], most: int, rng: np.random.Generator) -> PooledDraws:
     """Join pools, and keep about `most` points by Russian roulette on the lighter ones."""
     pool = stack(pools)
     if pool.weights.size <= most:

@@ -5,12 +5,12 @@ import numpy as np
 from niic.algorithms.auto import climbing, constants, forecast, peaks, sampling, scans, verdict
 from niic.algorithms.auto.records import stack, take
 from niic.algorithms.auto.space import Calls
-from niic.algorithms.auto.state import State, Task
+from niic.algorithms.auto.state import Problem, State
 
 
-def examine(task: Task, state: State, rng: np.random.Generator) -> Calls[None]:
+def examine(problem: Problem, state: State, rng: np.random.Generator) -> Calls[None]:
     """Look along each coordinate through the best peak. One that was rough at another peak stays rough."""
-    space, old = task.space, state.rough
+    space, old = problem.space, state.rough
     point, state.examined_height = (
         state.peaks.shapes.means[state.peaks.log_posterior.argmax()],
         state.peaks.best,
@@ -22,12 +22,12 @@ def examine(task: Task, state: State, rng: np.random.Generator) -> Calls[None]:
         found.append(new if new.columns.size else take(old, old.columns == column))
     state.rough = scans.distinct(stack(found))
     if len(state.blocks):
-        _choose_order(task, state)
+        _choose_order(problem, state)
 
 
-def _choose_order(task: Task, state: State) -> None:
+def _choose_order(problem: Problem, state: State) -> None:
     """Order the blocks by the member that tells them apart best, so that no mode is cut in two."""
-    space = task.space
+    space = problem.space
     widths = state.peaks.shapes.widths[state.peaks.log_posterior.argmax()] / space.spread
     faults = widths.clip(max=1.0) + 4 * space.periodic - 2 * np.isin(space.columns, state.rough.columns)
     if key := int(faults[state.blocks].mean(axis=0).argmin()):
@@ -42,9 +42,9 @@ def _choose_order(task: Task, state: State) -> None:
         state.planned_steps = 0
 
 
-def scan(task: Task, state: State, rng: np.random.Generator) -> Calls[None]:
+def scan(problem: Problem, state: State, rng: np.random.Generator) -> Calls[None]:
     """Make a round of trials on each rough coordinate that lacks witnesses."""
-    space, known, (masses, short, _) = task.space, state.peaks, verdict.unseen(task, state)
+    space, known, (masses, short, _) = problem.space, state.peaks, verdict.unseen(problem, state)
     sums = masses.sum(axis=1)
     rows = np.flatnonzero(short | (sums > min(constants.UNSEEN / 2 / sums.size, 0.5 * sums.max())))
     calls = min(max(state.calls // 4, constants.MOST_DRAWS), constants.SCAN_CALLS) / rows.size
@@ -55,7 +55,7 @@ def scan(task: Task, state: State, rng: np.random.Generator) -> Calls[None]:
         need[known.log_posterior.argmax()] += short[row]
         bases = known.shapes.means[sampling.resample(need + 0.3 * known.shares(), count, rng)]
         ends = yield from climbing.climb(
-            task, state, (yield from scans.trials(space, state.rough, row, bases, rng)), True
+            problem, state, (yield from scans.trials(space, state.rough, row, bases, rng)), True
         )
         landings = stack(
             [

@@ -8,7 +8,7 @@ import numpy as np
 
 from niic.algorithms.auto import peaks, scans
 from niic.algorithms.auto.peaks import Peaks
-from niic.algorithms.auto.sampling import Checks, Pool, Walk
+from niic.algorithms.auto.sampling import Checks, PooledDraws, Walk
 from niic.algorithms.auto.scans import Landings, Rough
 from niic.algorithms.auto.space import Space
 from niic.algorithms.auto.symmetries import Maps
@@ -17,7 +17,7 @@ from niic.state import Indices, Matrix
 from niic.stats.labels import Blocks
 
 
-class Task(NamedTuple):
+class Problem(NamedTuple):
     space: Space
     priors: Priors
     blocks: Blocks  # as declared, by their places in theta
@@ -25,7 +25,7 @@ class Task(NamedTuple):
     target_ess: int
 
 
-class Draws(NamedTuple):
+class CheckedWalk(NamedTuple):
     walk: Walk
     checks: Checks
     born: int  # the step that made its mixture
@@ -59,9 +59,9 @@ class State:
     mirrored_step: int = 0
 
     # The sampling
-    latest: Draws | None = None
-    better: Draws | None = None  # earlier draws that are still the best
-    pool: Pool | None = None
+    latest: CheckedWalk | None = None
+    better: CheckedWalk | None = None  # earlier draws that are still the best
+    pool: PooledDraws | None = None
     walked_at: int = 0  # the calls of the run when the latest walk last went on
     planned_steps: int = 0  # of the latest walk
     total_steps: int = 0  # of all walks on the present modes
@@ -71,7 +71,7 @@ class State:
     least_evidence: float = -math.inf  # a lower bound on ln Z from the walks that settled
 
     @property
-    def draws(self) -> Draws | None:
+    def draws(self) -> CheckedWalk | None:
         return self.better or self.latest
 
     @property
@@ -88,8 +88,8 @@ class State:
         return self.blocks[:, members[0]] if rows.size else np.array([column])
 
 
-def first_state(task: Task, start: Matrix, possible: Matrix) -> State:
-    free, size = task.priors.free, task.space.size
-    members = [[free[:i].sum() for i in block if free[i]] for block in task.blocks]
+def first_state(problem: Problem, start: Matrix, possible: Matrix) -> State:
+    free, size = problem.priors.free, problem.space.size
+    members = [[free[:i].sum() for i in block if free[i]] for block in problem.blocks]
     blocks = np.array(members, np.int64) if members and members[0] else np.zeros((0, 1), np.int64)
     return State(blocks, peaks.none(size), peaks.none(size), scans.no_rough(size), start, possible)

@@ -11,10 +11,9 @@ import numpy as np
 
 from niic.algorithms import tuner_state
 from niic.algorithms.auto import constants, method, report, stored, verdict
-from niic.algorithms.auto.replay import Journal, Step
-from niic.algorithms.auto.sampling import Estimate
+from niic.algorithms.auto.replay import Journal, ResumableStep
 from niic.algorithms.auto.space import Space
-from niic.algorithms.auto.state import State, Task, first_state
+from niic.algorithms.auto.state import Problem, State, first_state
 from niic.algorithms.base import Progress, Tuner
 from niic.algorithms.tuner_state import Arrays
 from niic.inputs.settings import Settings
@@ -22,6 +21,7 @@ from niic.kernel.evaluate import START_SECONDS, START_TRIES, thetas, values_at
 from niic.parallel import blas_threads
 from niic.priors.prior_set import Priors
 from niic.state import LOG_LIKELIHOOD, NEVER_FINITE, Failure, Matrix, Points, Target, Values, Vector
+from niic.stats.jackknife import Estimate
 
 FACTOR_ESS = 2000  # the factor's own draws are thrown away, and this many give its mean to about 1%
 
@@ -50,10 +50,10 @@ class Auto(Tuner):
         start: Matrix | None = None,
     ) -> None:
         self.target, self.seed, self._start = target, seed, start
-        self.task = Task(Space(target.prior), priors, blocks, settings.search, settings.target_ess)
+        self.problem = Problem(Space(target.prior), priors, blocks, settings.search, settings.target_ess)
         self.history: dict[str, list[np.ndarray]] = {"rounds": []}
-        self._factor_task = self.task._replace(search="normal", target_ess=FACTOR_ESS)
-        self._step: Step | None = None
+        self._factor_problem = self.problem._replace(search="normal", target_ess=FACTOR_ESS)
+        self._step: ResumableStep | None = None
         self._phase, self._on_factor = method.FIRST_CLIMBS, False
         self._left = (-1, 0)  # a step, and the calls likely to be left before it
 
@@ -78,7 +78,7 @@ class Auto(Tuner):
 
     def start(self) -> Failure | None:
         """Find one point where the posterior is not zero, among the user's or else in the prior."""
-        space, rng = self.task.space, np.random.default_rng([self.seed, 0])
+        space, rng = self.problem.space, np.random.default_rng([self.seed, 0])
         start = self._start_points(rng)
         calls, tries, deadline, given = 0, 0, time.monotonic() + START_SECONDS, start
         while True:
@@ -93,8 +93,8 @@ class Auto(Tuner):
                 break
             if tries >= START_TRIES or (tries >= 100 and time.monotonic() > deadline):
                 return Failure(NEVER_FINITE, 0, thetas(self.target.prior, standard)[-1])
-        main = first_state(self.task, start, points[possible[:1]])
-        factor = first_state(self.task, start[:0], main.possible) if self.target.factor else None
+        main = first_state(self.problem, start, points[possible[:1]])
+        factor = first_state(self.problem, start[:0], main.possible) if self.target.factor else None
         main.calls = calls
         best = np.append(rows[possible[0], LOG_LIKELIHOOD], standard[possible[0]])
         self.stored = Stored(main, factor, Journal(np.zeros(0, np.int64), rows[:0]), 0, best, 0, 0 * best[1:])
@@ -129,7 +129,7 @@ class Auto(Tuner):
     def draws(self) -> dict[int, Matrix]:
         draws = self.stored.main.draws
         return (
-            report.chain_rows(self.task, draws, np.random.default_rng([self.seed, draws.edition, 1]))
+            report.chain_rows(self.problem, draws, np.random.default_rng([self.seed, draws.edition, 1]))
             if draws
             else {}
         )
@@ -138,7 +138,7 @@ class Auto(Tuner):
         points, values = self.stored.best[None, 1:], self.stored.best[:1]
         if draws := self.stored.main.draws:
             walker = draws.walk.walkers.sample
-            points = np.vstack([self.task.space.standard(walker.points[:1])[0], points])
+            points = np.vstack([self.problem.space.standard(walker.points[:1])[0], points])
             values = np.append(walker.values[0, LOG_LIKELIHOOD], values)
         return thetas(self.target.prior, points), values
 
@@ -146,31 +146,31 @@ class Auto(Tuner):
         main = self.stored.main
         with blas_threads.one_thread(), np.errstate(all="ignore"):
             if self._left[0] != main.step:
-                self._left = main.step, report.calls_left(self.task, main)
+                self._left = main.step, report.calls_left(self.problem, main)
         left = max(main.calls + self._left[1] - self.calls, self.calls // 50, 1)
         rounded = round(left, 2 - len(str(left)))
         detail = f"{self.calls:,} calls, about {rounded:,} to go, best ln L {self.stored.best[0]:.2f}"
         if main.draws:
-            detail += f", ESS {main.draws.checks.ess:.0f} of {self.task.target_ess}"
+            detail += f", ESS {main.draws.checks.ess:.0f} of {self.problem.target_ess}"
         return Progress(
             "normalising" if self._on_factor else self._phase.name, self.calls / (self.calls + left), detail
         )
 
     def report(self) -> dict[str, Any]:
-        kept, task, main = self.stored, self.task, self.stored.main
+        kept, problem, main = self.stored, self.problem, self.stored.main
         best, nan_point = thetas(self.target.prior, np.array([kept.best[1:], kept.nan_at])).tolist()
         with blas_threads.one_thread(), np.errstate(all="ignore"):
-            failed = verdict.failures(task, main, main.draws) if main.draws else {}
+            failed = verdict.failures(problem, main, main.draws) if main.draws else {}
             reasons, evidence, search = (
-                report.search_reasons(task, main),
+                report.search_reasons(problem, main),
                 self._evidence(),
-                report.search(task, main),
+                report.search(problem, main),
             )
             provisional = bool(main.draws and (reasons or not verdict.settled(failed)))
             reasons += failed.values()
-            if not reasons and method.next_phase(task, main):
+            if not reasons and method.next_phase(problem, main):
                 reasons, provisional = ["The search for modes is not complete."], True
-            if kept.factor and method.next_phase(self._factor_task, kept.factor):
+            if kept.factor and method.next_phase(self._factor_problem, kept.factor):
                 reasons.append("log_prior_factor has not been normalised yet, and ln Z depends on that.")
         if reasons:
             reasons[-1] += " Resume the run, with a larger budget if it has reached one."
@@ -181,7 +181,7 @@ class Auto(Tuner):
             "likelihood_calls": self.calls,
             "nan_calls": kept.nan_calls,
             "nan_point": nan_point if kept.nan_calls else None,
-            "nan_border": report.nan_border(task, main),
+            "nan_border": report.nan_border(problem, main),
             "best": {"log_likelihood": float(kept.best[0]), "point": best},
             "log_evidence": evidence and evidence._asdict(),
             "provisional": provisional,
@@ -195,9 +195,9 @@ class Auto(Tuner):
         return tuner_state.versioned(tuner_state.flatten(kept), stored.VERSION)
 
     def restore(self, saved: Arrays) -> None:
-        arrays = stored.migrated(saved, self.task, self.target)
+        arrays = stored.migrated(saved, self.problem, self.target)
         tuner_state.check_shapes(
-            arrays, {"best": (1 + self.task.space.size,), "main.possible": (1, self.task.space.size)}
+            arrays, {"best": (1 + self.problem.space.size,), "main.possible": (1, self.problem.space.size)}
         )
         self.stored = tuner_state.rebuild(Stored, arrays)
         with blas_threads.one_thread(), np.errstate(all="ignore"):
@@ -205,35 +205,35 @@ class Auto(Tuner):
 
     def _start_points(self, rng: np.random.Generator) -> Matrix:
         """Return the user's points that lie in the prior, with draws from it for the values they lack."""
-        space, given = self.task.space, self._start
+        space, given = self.problem.space, self._start
         if given is None:
             return np.zeros((0, space.size))
         if np.isnan(given).any():
             given = np.resize(given, (max(len(given), constants.FIRST_CLIMBS), given.shape[1]))
-            given = np.where(np.isnan(given), self.task.priors.draw(len(given), rng), given)
-        standard = self.task.priors.coordinates(given)
+            given = np.where(np.isnan(given), self.problem.priors.draw(len(given), rng), given)
+        standard = self.problem.priors.coordinates(given)
         # A best fit often lies on a bound, which is infinitely far away once the margin is stretched.
         standard = standard[~np.isnan(standard[:, 0])].clip(space.limits[0] + 1e-12, space.limits[1] - 1e-12)
         return space.stretch(standard, space.columns)
 
-    def _choose(self) -> tuple[Task, State] | None:
+    def _choose(self) -> tuple[Problem, State] | None:
         """Set the next phase. The factor's run keeps pace with the main one, so that ln Z is known early."""
         main, factor = self.stored.main, self.stored.factor
-        phase = method.next_phase(self.task, main)
+        phase = method.next_phase(self.problem, main)
         other = (
             factor
             and (factor.calls < main.calls or not phase)
-            and method.next_phase(self._factor_task, factor)
+            and method.next_phase(self._factor_problem, factor)
         )
         self._phase, self._on_factor = other or phase or method.WALK, bool(other)
-        return (self._factor_task, factor) if other and factor else (self.task, main) if phase else None
+        return (self._factor_problem, factor) if other and factor else (self.problem, main) if phase else None
 
     def _open_step(self) -> bool:
         with blas_threads.one_thread(), np.errstate(all="ignore"):
             chosen = self._choose()
         if chosen:
             self._next = dataclasses.replace(chosen[1])
-            self._step = Step(
+            self._step = ResumableStep(
                 method.take_step(chosen[0], self._next, self._phase, self.seed), self.stored.journal
             )
         return bool(chosen)
@@ -257,9 +257,9 @@ class Auto(Tuner):
         )
 
     def _evidence(self) -> Estimate | None:
-        whole = report.evidence(self.task, self.stored.main)
+        whole = report.evidence(self.problem, self.stored.main)
         factor = (
-            report.evidence(self._factor_task, self.stored.factor)
+            report.evidence(self._factor_problem, self.stored.factor)
             if self.stored.factor
             else Estimate(0.0, 0.0)
         )

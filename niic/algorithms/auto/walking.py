@@ -6,72 +6,76 @@ import numpy as np
 
 from niic.algorithms.auto import annealing, climbing, constants, peaks, proposal, sampling, verdict
 from niic.algorithms.auto.records import stack, take
-from niic.algorithms.auto.sampling import WALKERS, Checks, Pool, Walk
+from niic.algorithms.auto.sampling import WALKERS, Checks, PooledDraws, Walk
 from niic.algorithms.auto.space import Calls
-from niic.algorithms.auto.state import Draws, State, Task
+from niic.algorithms.auto.state import CheckedWalk, Problem, State
 from niic.kernel.evaluate import thetas
 from niic.stats.convergence import diagnose
 
 
-def walk(task: Task, state: State, rng: np.random.Generator) -> Calls[None]:
+def walk(problem: Problem, state: State, rng: np.random.Generator) -> Calls[None]:
     """Go on with the latest walk if that is the cheaper way to pass the checks, and else begin a new one."""
     before, best = state.latest, state.draws
-    if before and (steps := _steps_to_add(task, state, before)):
+    if before and (steps := _steps_to_add(problem, state, before)):
         steps = min(steps, constants.STEPS_AT_ONCE)
-        walk, pool = yield from sampling.advance(task.space, state.blocks, before.walk, steps, rng)
-        walk = sampling.thinned(walk, max(2 * constants.SAVED_STEPS, 12 * task.target_ess // WALKERS))
+        walk, pool = yield from sampling.advance(problem.space, state.blocks, before.walk, steps, rng)
+        walk = sampling.thinned(walk, max(2 * constants.SAVED_STEPS, 12 * problem.target_ess // WALKERS))
         born, state.total_steps = before.born, state.total_steps + steps
     else:
-        (walk, pool), born = (yield from _begin(task, state, rng)), state.step
-    size = task.space.size
+        (walk, pool), born = (yield from _begin(problem, state, rng)), state.step
+    size = problem.space.size
     most = min(constants.POOL_POINTS + 10 * size**2, 3 * constants.BATCH_NUMBERS // size)
     state.pool = sampling.merged([state.pool, pool] if state.pool else [pool], most, rng)
-    state.latest = latest = Draws(
-        walk._replace(outliers=take(walk.outliers, slice(0))), check(task, walk), born, state.step
+    state.latest = latest = CheckedWalk(
+        walk._replace(outliers=take(walk.outliers, slice(0))), check(problem, walk), born, state.step
     )
     state.better = None
-    state.peaks = peaks.connected(task.space, state.peaks, walk.trace.sample.points)
-    yield from _climb_from_outliers(task, state, walk)
+    state.peaks = peaks.connected(problem.space, state.peaks, walk.trace.sample.points)
+    yield from _climb_from_outliers(problem, state, walk)
 
-    failed = verdict.failures(task, state, latest)
+    failed = verdict.failures(problem, state, latest)
     if verdict.settled(failed) and walk.steps > 1:
         value, error = walk.evidence()
         state.least_evidence = max(
             state.least_evidence, value - constants.SCORE_LIMIT * error - latest.checks.fringe
         )
     elif failed.keys() & {"far", "drift", "lost"} and walk.steps > 1:
-        state.trouble += 1 + (latest.checks.far > 0.2)
-    if best and best.born != born and _rank(task, state, best) > _rank(task, state, latest):
+        state.trouble += 1 + (latest.checks.far > constants.BADLY_FAR)
+    if best and best.born != born and _rank(problem, state, best) > _rank(problem, state, latest):
         state.better = best
 
 
-def _rank(task: Task, state: State, draws: Draws) -> tuple[bool, bool, float]:
-    failed = verdict.failures(task, state, draws)
+def _rank(problem: Problem, state: State, draws: CheckedWalk) -> tuple[bool, bool, float]:
+    failed = verdict.failures(problem, state, draws)
     return not failed, not failed.keys() & {"new", "lost"}, draws.checks.ess
 
 
-def steps_lacking(task: Task, draws: Draws) -> int:
+def steps_lacking(problem: Problem, draws: CheckedWalk) -> int:
     """Return the further steps after which a walk should have enough effective draws and a precise ln Z."""
     by_error = (draws.walk.evidence().error / constants.EVIDENCE_ERROR) ** 2
-    factor = max(1.08 * task.target_ess / max(draws.checks.ess, 1.0), min(by_error, 1e6), 1.15)
+    factor = max(
+        constants.ESS_AIM * problem.target_ess / max(draws.checks.ess, 1.0),
+        min(by_error, 1e6),
+        constants.LEAST_EXTENSION,
+    )
     return math.ceil(draws.walk.steps * (factor - 1))
 
 
-def _steps_to_add(task: Task, state: State, draws: Draws) -> int:
-    failed, taken = verdict.failures(task, state, draws), draws.walk.steps
+def _steps_to_add(problem: Problem, state: State, draws: CheckedWalk) -> int:
+    failed, taken = verdict.failures(problem, state, draws), draws.walk.steps
     if "new" in failed or state.annealed or not state.pool:
         return 0
-    steps = steps_lacking(task, draws) if verdict.settled(failed) else 0
+    steps = steps_lacking(problem, draws) if verdict.settled(failed) else 0
     efficient = draws.checks.ess >= constants.GOOD_EFFICIENCY * taken * WALKERS
-    afresh = constants.FIRST_STEPS + task.target_ess / (constants.GOOD_EFFICIENCY * WALKERS)  # at the best
+    afresh = constants.FIRST_STEPS + problem.target_ess / (constants.GOOD_EFFICIENCY * WALKERS)  # at the best
     worth_it = efficient or steps <= max(constants.GROWTH * state.total_steps, afresh)
     return max(steps * worth_it, state.planned_steps - taken)
 
 
-def _begin(task: Task, state: State, rng: np.random.Generator) -> Calls[tuple[Walk, Pool]]:
-    space, last = task.space, state.latest
-    new_share = verdict.new_share(task, state, last) if last else 1.0
-    if new_share > 0.9 and not state.annealed:
+def _begin(problem: Problem, state: State, rng: np.random.Generator) -> Calls[tuple[Walk, PooledDraws]]:
+    space, last = problem.space, state.latest
+    new_share = verdict.new_share(problem, state, last) if last else 1.0
+    if new_share > constants.AFRESH and not state.annealed:
         state.pool, state.total_steps = None, 0
     steps = max(
         constants.FIRST_STEPS * (3 if state.pool else 2) // 2 + space.size // 4,
@@ -89,7 +93,7 @@ def _begin(task: Task, state: State, rng: np.random.Generator) -> Calls[tuple[Wa
         mixture = proposal.first(space, state.peaks, state.shoulders, state.start, state.blocks, rng)
         state.start = state.start[:0]
     top = yield from space.evaluate(state.peaks.shapes.means[[state.peaks.log_masses.argmax()]])
-    at_once = 1 if task.search == "quick" and not last else constants.STEPS_AT_ONCE
+    at_once = 1 if problem.search == "quick" and not last else constants.STEPS_AT_ONCE
     walk, pool = yield from sampling.begin(
         space, state.blocks, mixture, origins, top, steps, local_share, rng, at_once
     )
@@ -99,36 +103,36 @@ def _begin(task: Task, state: State, rng: np.random.Generator) -> Calls[tuple[Wa
     return walk, pool
 
 
-def _climb_from_outliers(task: Task, state: State, walk: Walk) -> Calls[None]:
+def _climb_from_outliers(problem: Problem, state: State, walk: Walk) -> Calls[None]:
     """Examine the proposals that the mixture explained least, and a draw that is higher than every peak."""
     limit = (
         walk.evidence().value
         + math.log(constants.OUTLIER_WEIGHT)
-        + 2 * constants.COVERED_PER_DIMENSION * task.space.size
+        + 2 * constants.COVERED_PER_DIMENSION * problem.space.size
     )
     best = take(walk.trace.sample, [walk.trace.sample.log_posterior.argmax()])
     origins = [
         take(walk.outliers.sample, walk.outliers.log_weights > limit),
         take(best, best.log_posterior > state.peaks.best + constants.SAME_HEIGHT),
     ]
-    yield from climbing.climb_and_follow(task, state, stack(origins))
+    yield from climbing.climb_and_follow(problem, state, stack(origins))
 
 
-def chains(task: Task, walk: Walk) -> np.ndarray:
+def chains(problem: Problem, walk: Walk) -> np.ndarray:
     """Return the thetas, shape (CHAINS, n, n_parm). A chain is the steps of one walker after another."""
-    points = walk.series(walk.trace.sample.points).reshape(-1, task.space.size)
-    return thetas(task.space.prior, task.space.standard(points)[0]).reshape(
-        constants.CHAINS, -1, task.priors.free.size
+    points = walk.series(walk.trace.sample.points).reshape(-1, problem.space.size)
+    return thetas(problem.space.prior, problem.space.standard(points)[0]).reshape(
+        constants.CHAINS, -1, problem.priors.free.size
     )
 
 
-def check(task: Task, walk: Walk) -> Checks:
+def check(problem: Problem, walk: Walk) -> Checks:
     excess = walk.series(walk.trace.log_weights) - walk.evidence().value
-    ess, rhat = float(sampling.rough_ess(task.space, walk).min()), math.inf
-    if ess > 0.8 * task.target_ess or task.space.size <= constants.SHARED_AXES:
+    ess, rhat = float(sampling.rough_ess(problem.space, walk).min()), math.inf
+    if ess > constants.NEARLY * problem.target_ess or problem.space.size <= constants.SHARED_AXES:
         found, free = (
-            diagnose(chains(task, walk), task.priors.periods, task.blocks, task.priors.computed),
-            task.priors.free,
+            diagnose(chains(problem, walk), problem.priors.periods, problem.blocks, problem.priors.computed),
+            problem.priors.free,
         )
         ess, rhat = float(found.ess[free].min()), float(found.rhat[free].max())
 
@@ -139,19 +143,19 @@ def check(task: Task, walk: Walk) -> Checks:
     return Checks(ess, rhat, far, fringe, sampling.drift(walk))
 
 
-def anneal(task: Task, state: State, rng: np.random.Generator) -> Calls[None]:
+def anneal(problem: Problem, state: State, rng: np.random.Generator) -> Calls[None]:
     """Each attempt takes four times the steps of the one before."""
-    steps = (3 * constants.FIRST_STEPS + task.space.size) // 2 * 4**state.anneals
-    pool = yield from annealing.anneal(task.space, state.blocks, steps, rng)
+    steps = (3 * constants.FIRST_STEPS + problem.space.size) // 2 * 4**state.anneals
+    pool = yield from annealing.anneal(problem.space, state.blocks, steps, rng)
     state.anneals, state.trouble = state.anneals + 1, 2
     if pool:
         old = state.pool
-        if old and state.latest and state.latest.checks.far < 0.2:
+        if old and state.latest and state.latest.checks.far < constants.BADLY_FAR:
             state.pool = stack(
                 [pool, old._replace(weights=old.weights * min(1, pool.weights.sum() / old.weights.sum()))]
             )
         else:
             state.pool = pool
         draws, state.annealed = take(pool.sample, sampling.resample(pool.weights, 8 * WALKERS, rng)), True
-        yield from climbing.climb(task, state, take(draws, slice(constants.OUTLIERS)), False)
-        state.peaks = peaks.connected(task.space, state.peaks, draws.points)
+        yield from climbing.climb(problem, state, take(draws, slice(constants.OUTLIERS)), False)
+        state.peaks = peaks.connected(problem.space, state.peaks, draws.points)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from niic.algorithms.auto.replay import Journal, Step
+from niic.algorithms.auto.replay import Journal, ResumableStep
 
 EMPTY = Journal(np.zeros(0, np.int64), np.zeros((0, 2)))
 
@@ -25,14 +25,14 @@ def serve(step, most=99):
 
 def test_any_cut_gives_the_same_values_with_no_call_repeated():
     whole = []
-    assert serve(Step(halving(1.0, whole), EMPTY)) == 9 and whole[2] == [0.25, -np.inf, 0.5, 0.75]
+    assert serve(ResumableStep(halving(1.0, whole), EMPTY)) == 9 and whole[2] == [0.25, -np.inf, 0.5, 0.75]
     for cut in range(9):
-        first, seen = Step(halving(1.0, []), EMPTY), []
+        first, seen = ResumableStep(halving(1.0, []), EMPTY), []
         serve(first, cut)
-        assert serve(Step(halving(1.0, seen), first.journal())) == 9 - cut and seen == whole
+        assert serve(ResumableStep(halving(1.0, seen), first.journal())) == 9 - cut and seen == whole
 
 
 def test_other_points_are_evaluated_afresh():
-    first, seen = Step(halving(1.0, []), EMPTY), []
+    first, seen = ResumableStep(halving(1.0, []), EMPTY), []
     serve(first, 7)
-    assert serve(Step(halving(8.0, seen), first.journal())) == 9 and seen[0][0] == 8.0
+    assert serve(ResumableStep(halving(8.0, seen), first.journal())) == 9 and seen[0][0] == 8.0

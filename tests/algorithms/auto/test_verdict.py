@@ -35,15 +35,15 @@ def done():
 @pytest.mark.parametrize(("name", "value"), [("ess", 1999), ("rhat", 1.01), ("far", 0.006), ("drift", 3.6)])
 def test_each_check_alone_bars_convergence(done, name, value, bad):
     state = done.stored.main
-    assert not verdict.failures(done.task, state, state.draws)
+    assert not verdict.failures(done.problem, state, state.draws)
     draws = state.draws._replace(checks=state.draws.checks._replace(**{name: bad or value}))
-    assert list(verdict.failures(done.task, state, draws)) == [name]
-    assert method.next_phase(done.task, dataclasses.replace(state, latest=draws, better=None))
+    assert list(verdict.failures(done.problem, state, draws)) == [name]
+    assert method.next_phase(done.problem, dataclasses.replace(state, latest=draws, better=None))
 
 
 def test_evidence_that_an_earlier_walk_held_is_not_forgotten(done):
     state = dataclasses.replace(done.stored.main, least_evidence=done.stored.main.log_evidence + 0.1)
-    assert list(verdict.failures(done.task, state, state.draws)) == ["lost"]
+    assert list(verdict.failures(done.problem, state, state.draws)) == ["lost"]
 
 
 def test_a_peak_found_after_the_walk_bars_it_and_needs_witnesses(done):
@@ -52,16 +52,16 @@ def test_a_peak_found_after_the_walk_bars_it_and_needs_witnesses(done):
         Climbers(np.full((1, 2), 0.8), np.zeros(1), 0.005 * np.eye(2)[None]), state.blocks, 99
     )
     state = dataclasses.replace(state, peaks=stack([state.peaks, found]))
-    assert list(verdict.failures(done.task, state, state.draws)) == ["new"]
+    assert list(verdict.failures(done.problem, state, state.draws)) == ["new"]
     assert (
-        verdict.lacks_witnesses(done.task, state)
-        and verdict.evidence_error(done.task, state, state.draws) > 0.05
+        verdict.lacks_witnesses(done.problem, state)
+        and verdict.evidence_error(done.problem, state, state.draws) > 0.05
     )
 
 
 def walked(tuner, width, local_share):
     """Return the checks of a walk under one Gaussian, which is too narrow if `width` is below 0.02."""
-    space, blocks = tuner.task.space, tuner.stored.main.blocks
+    space, blocks = tuner.problem.space, tuner.stored.main.blocks
     mixture = plain_mixture(gaussians(np.full((1, 2), 0.5), np.diag([width, 0.02])[None]), np.zeros(1))
     top = tuner.stored.main.draws.walk.walkers.sample
     calls, rows = (
@@ -80,7 +80,7 @@ def walked(tuner, width, local_share):
     with np.errstate(all="ignore"), pytest.raises(StopIteration) as end:
         while True:
             rows = values_at(tuner.target, Points(calls.send(rows))).rows
-    return walking.check(tuner.task, end.value.value[0])
+    return walking.check(tuner.problem, end.value.value[0])
 
 
 def test_local_steps_reveal_a_mixture_that_lacks_part_of_its_mode(done):
