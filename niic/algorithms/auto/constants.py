@@ -12,6 +12,7 @@ NEW_MASS = 0.001  # share of the posterior that makes a peak worth a look; well 
 FRINGE_WEIGHT = 10.0  # a draw with this importance weight, over the mean, is where the mixture is thin
 FAR_WEIGHT, FAR_SHARE = 30.0, 0.005  # with this one it is nearly absent, and about one walker may be there
 MIXED, VISITS = 8, 25  # effective draws of each walker, and separate visits, that make a region well sampled
+LONG_EXCURSION = 1 / 3  # of a walk; after shorter ones, where the walkers began is soon forgotten
 LAPLACE_ERROR = 1.5  # in ln of a peak's mass, for each parameter: every axis four times too long
 SCORE_LIMIT = 3.5  # standard errors; chance passes it about 1 time in 2,000
 

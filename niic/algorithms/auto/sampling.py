@@ -305,6 +305,17 @@ def unmixed_share(log_weights: Matrix, limit: float) -> float:
         limit = max(limit + 1.0, float(np.median(log_weights)))
 
 
+def stranded_share(log_weights: Matrix) -> float:
+    """Return the share of the draws that are far, and whose walker took much of the walk to come back.
+
+    A walker that finds much mass beyond the mixture stays there. Short visits show that there is little.
+    """
+    away = log_weights > math.log(constants.FRINGE_WEIGHT)
+    excursions = np.cumsum(~away | (np.arange(away.shape[1]) == 0))
+    long = np.bincount(excursions, away.ravel()) >= constants.LONG_EXCURSION * away.shape[1]
+    return float(np.mean(long[excursions] & (log_weights.ravel() > math.log(constants.FAR_WEIGHT))))
+
+
 def drift(walk: Walk) -> float:
     """Return how far the walkers' weights or heights moved between their halves, in standard errors."""
     weights, scores = walk.trace.log_weights - np.median(walk.trace.log_weights), []

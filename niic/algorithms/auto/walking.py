@@ -140,7 +140,7 @@ def check(problem: Problem, walk: Walk) -> Checks:
         sampling.unmixed_share(excess, math.log(each))
         for each in (constants.FAR_WEIGHT, constants.FRINGE_WEIGHT)
     )
-    return Checks(ess, rhat, far, fringe, sampling.drift(walk))
+    return Checks(ess, rhat, min(far, sampling.stranded_share(excess)), fringe, sampling.drift(walk))
 
 
 def anneal(problem: Problem, state: State, rng: np.random.Generator) -> Calls[None]:

@@ -87,3 +87,12 @@ def test_local_steps_reveal_a_mixture_that_lacks_part_of_its_mode(done):
     good, narrow = walked(done, 0.02, 0.2), walked(done, 0.003, 0.2)
     assert good.far == 0 and good.drift < constants.SCORE_LIMIT
     assert narrow.far > 10 * constants.FAR_SHARE and narrow.drift > constants.SCORE_LIMIT
+
+
+def test_walkers_that_stay_beyond_the_mixture_count_and_short_visits_do_not():
+    log_weights, far = np.zeros((10, 30)), math.log(constants.FAR_WEIGHT) + 1
+    log_weights[0, -6:] = log_weights[1, :6] = log_weights[2, ::2] = far
+    assert sampling.stranded_share(log_weights) == 0
+    log_weights[3, -12:] = far
+    log_weights[3, -6] = math.log(constants.FRINGE_WEIGHT) + 0.1  # not far, but not back either
+    assert sampling.stranded_share(log_weights) == 11 / 300
