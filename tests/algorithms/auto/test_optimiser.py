@@ -25,7 +25,8 @@ def climbed(log_likelihood, starts):
 def test_the_axes_at_the_top_are_the_covariance():
     rng = np.random.default_rng(0)
     root = np.linalg.qr(rng.normal(size=(8, 8)))[0] * np.geomspace(1e-5, 1e-2, 8)
-    ends = climbed(lambda x: -0.5 * (np.linalg.solve(root, (x - 0.4).T) ** 2).sum(axis=0), rng.random((5, 8)))
+    starts = rng.uniform(0.1, 0.9, (5, 8))  # where coordinates are not stretched, so ln L is quadratic
+    ends = climbed(lambda x: -0.5 * (np.linalg.solve(root, (x - 0.4).T) ** 2).sum(axis=0), starts)
     assert (ends.log_posterior > -0.05).all()
     white = np.linalg.solve(root, ends.axes[0].T)
     np.testing.assert_allclose(white @ white.T, np.eye(8), atol=0.01)

@@ -43,7 +43,7 @@ def no_bound(patch):
     patch.setattr(
         verdict,
         "lacks_witnesses",
-        lambda task, state: state.rough.columns.size and not state.landings.values.size,
+        lambda problem, state: state.rough.columns.size and not state.landings.values.size,
     )
 
 
@@ -59,11 +59,11 @@ def setting(**values):
 SAFEGUARDS = {
     "scans": (named("sine-aliases"), 1.5e6, setting(BUMPS=99)),
     "the bound on unseen mass": (named("sine-aliases"), 1.5e6, no_bound),
-    "small basins": (lambda: as_problem(needle(2, 1e-3)), 3e5, setting(DEPTHS={"normal": 0})),
+    "small basins": (lambda: as_problem(needle(4, 1e-3)), 3e5, setting(DEPTHS={"normal": 0})),
     "symmetries": (named("labels-6"), 6e4, no_symmetries),
     "the climbs' paths": (slab, 1.5e5, setting(SHOULDERS=0)),
     "following a ridge": (arc, 8e4, setting(RIDGE_STEPS=0)),
-    "annealing": (lambda: as_problem(shells(7)), 1.5e5, setting(TROUBLE=99)),
+    "annealing": (lambda: as_problem(shells(10)), 2.2e5, setting(TROUBLE=99)),
 }
 
 
@@ -72,8 +72,13 @@ def test_it_is_needed(name, monkeypatch):
     make, calls, switch_off = SAFEGUARDS[name]
     problem = make()
     truth = problem.truth()
-    outcome = attempt(problem, truth, seed=1, max_calls=calls)
-    assert outcome.converged and not outcome.wrong
-    switch_off(monkeypatch)
-    outcome = attempt(problem, truth, seed=1, max_calls=calls)
-    assert outcome.wrong or not outcome.converged
+
+    def is_right(seed):
+        outcome = attempt(problem, truth, seed, max_calls=calls)
+        return outcome.converged and not outcome.wrong
+
+    # Luck finds a small basin about every other time, so eight seeds all have it 1 time in 250.
+    with monkeypatch.context() as patch:
+        switch_off(patch)
+        failed = next((seed for seed in range(1, 9) if not is_right(seed)), None)
+    assert failed and is_right(failed)
