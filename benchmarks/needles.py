@@ -17,9 +17,13 @@ SEARCHES = [("normal", 1e-3), ("normal", 1e-4), ("deep", 1e-5)]  # with the narr
 HALF_WIDTH, APART = 10, 10
 
 
-def needle(n, volume):
-    centre = np.full(n, APART / 2 / math.sqrt(n))
-    return mixture([0.5, 0.5], [-centre, centre], [np.eye(n), np.eye(n) * volume ** (2 / n)], HALF_WIDTH)
+def needle(n, volume, seed=0):
+    """The modes are placed at random, since `auto` would find one that is the other's mirror image."""
+    rng = np.random.default_rng(seed)
+    middle, direction = rng.uniform(-1, 1, n), rng.normal(size=n)
+    step = direction * APART / 2 / np.linalg.norm(direction)
+    covariances = [np.eye(n), np.eye(n) * volume ** (2 / n)]
+    return mixture([0.5, 0.5], [middle - step, middle + step], covariances, HALF_WIDTH)
 
 
 def basin(n, volume):
@@ -38,8 +42,8 @@ def main() -> None:
     for n in (2, 4, 8):
         cells = []
         for search, volume in SEARCHES:
-            problem = as_problem(needle(n, volume))
-            outcomes = [attempt(problem, problem.truth(), seed, search=search) for seed in seeds]
+            problems = {seed: as_problem(needle(n, volume, seed)) for seed in seeds}
+            outcomes = [attempt(each, each.truth(), seed, search=search) for seed, each in problems.items()]
             ratio = basin(n, volume) * prior_draws(n, search) / -math.log(0.05)
             cells.append(f"{sum(o.converged and not o.wrong for o in outcomes)}/{len(seeds)} ({ratio:.2g})")
         print(f"| {n} | {' | '.join(cells)} |", flush=True)

@@ -63,7 +63,7 @@ SAFEGUARDS = {
     "symmetries": (named("labels-6"), 6e4, no_symmetries),
     "the climbs' paths": (slab, 1.5e5, setting(SHOULDERS=0)),
     "following a ridge": (arc, 8e4, setting(RIDGE_STEPS=0)),
-    "annealing": (lambda: as_problem(shells(10)), 2.2e5, setting(TROUBLE=99)),
+    "annealing": (lambda: as_problem(shells(14)), 3e5, setting(TROUBLE=99)),
 }
 
 
