@@ -166,6 +166,7 @@ def fit_orbit(folder):
             near("outer period", median["P2"], 366.0, 0.2),
             near("inner mass", median["mass1"], 314.6, 0.2),
             near("outer mass", median["mass2"], 14.75, 0.1),
+            near("share of the aliases", np.mean(result["P1"] < 10), 0.044, 0.015),
             Check("ln Z", result.log_evidence or math.nan, "seeds agree to 0.3", None),
         ]
 

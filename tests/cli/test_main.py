@@ -85,7 +85,7 @@ def test_check_describes_the_run_and_writes_nothing(command, project, algorithm)
         "b: fixed at 1",
         "numba",
         "s a call",
-        "Time",
+        {"classic": "Time", "auto": "Cost"}[algorithm],
         "Disk",
     ):
         assert part in out
