@@ -21,7 +21,7 @@ run: $(READY)
 	$(BIN)/mpirun -n $(RANKS) $(BIN)/niic run input.ini $(ARGS)
 
 test: $(READY)
-	$(BIN)/python -m pytest -n 2
+	$(BIN)/python -m pytest -n 2 --dist worksteal
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -22,6 +22,8 @@ def log_likelihood(theta, data):
 """
 # The program, with less patience.
 HURRIED = """
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
 from niic import watchdog as w
 from niic.cli.main import main
 w.POLL, w.ECHO, w.SILENT, w.IMPATIENT, w.TERMINATED, w.OVERDUE = 0.03, 0.1, 1.0, 0.2, 1.0, 1.0
