@@ -53,15 +53,10 @@ def climb_and_follow(
     """Climb, and then follow each new peak's longest axis, in case it is only a place on a ridge."""
     space, known = problem.space, state.peaks.shapes.means
     yield from climb(problem, state, origins, independent)
-    is_new = ~np.isin(state.peaks.shapes.means.sum(axis=1), known.sum(axis=1)) & (
-        state.shares() > constants.NEW_MASS
-    )
+    large = state.shares() > constants.NEW_MASS
+    is_new = large & ~np.isin(state.peaks.shapes.means.sum(axis=1), known.sum(axis=1))
     is_new &= is_new.cumsum() <= constants.OUTLIERS
-    if (
-        is_new.any()
-        and (state.shares() > constants.NEW_MASS).sum() > 1
-        and 1 < space.size <= constants.SHARED_AXES
-    ):
+    if is_new.any() and large.sum() > 1 and 1 < space.size <= constants.SHARED_AXES:
         places, whence = yield from optimiser.follow(
             space,
             take(state.peaks.climbers(), is_new),
@@ -143,12 +138,8 @@ def for_witnesses(problem: Problem, state: State, rng: np.random.Generator) -> C
         sure = verdict.unseen(problem, state).masses[0] < constants.NEW_MASS
         sure[state.peaks.witnesses().argmax()] = True
         reference = take(state.peaks, sure)
-        tempered = yield from space.evaluate(
-            starts.tempered_draws(space, reference, len(sample.points) // constants.TEMPERED_RATIO, rng)
-        )
-        suspects = yield from starts.suspects(
-            space, reference, state.blocks, stack([sample, tempered]), count // 2
-        )
+        sample = yield from _with_tempered(problem, sample, reference, rng)
+        suspects = yield from starts.suspects(space, reference, state.blocks, sample, count // 2)
         yield from climb_and_follow(problem, state, suspects, True)
 
 
@@ -157,10 +148,7 @@ def for_small_basins(problem: Problem, state: State, rng: np.random.Generator) -
     space = problem.space
     sample = yield from _draw(problem, verdict.draws_lacking(problem, state), rng)
     state.prior_draws += len(sample.points)
-    tempered = yield from space.evaluate(
-        starts.tempered_draws(space, state.peaks, len(sample.points) // constants.TEMPERED_RATIO, rng)
-    )
-    sample = stack([sample, tempered])
+    sample = yield from _with_tempered(problem, sample, state.peaks, rng)
     for _ in range(constants.SEARCH_PASSES):
         known = state.peaks
         suspects = yield from starts.suspects(
@@ -174,3 +162,11 @@ def for_small_basins(problem: Problem, state: State, rng: np.random.Generator) -
 def _draw(problem: Problem, n: int, rng: np.random.Generator) -> Calls[Sample]:
     n = min(n, constants.ROUND_DRAWS, 2 * constants.BATCH_NUMBERS // problem.space.size)
     return problem.space.evaluate(problem.space.draw(n, rng))
+
+
+def _with_tempered(
+    problem: Problem, sample: Sample, around: peaks.Peaks, rng: np.random.Generator
+) -> Calls[Sample]:
+    """Add draws around these peaks, at every temperature, to a sample from the prior."""
+    points = starts.tempered_draws(problem.space, around, len(sample.points) // constants.TEMPERED_RATIO, rng)
+    return stack([sample, (yield from problem.space.evaluate(points))])
