@@ -175,8 +175,9 @@ def fit_orbit(folder):
 
 
 def eprv_likelihood(theta, data):
+    """theta ends with the number of planets, the jitter and the offset."""
     times, basis, eigenvalues, velocities, ones = data
-    count = theta.size // 5
+    count = int(theta[-3])
     signal = np.zeros(times.size)
     for first in range(0, 5 * count, 5):
         period, amplitude, e, omega, longitude = theta[first : first + 5]
@@ -223,7 +224,7 @@ def eprv3(folder, number, count):
     rayleigh = stats.truncweibull_min(2.0, 0.0, 1.0 / scale, scale=scale)
     shape = {"P": LogUniform(1.25, 1e4), "1+K": LogUniform(1, 1000), "e": rayleigh, "w": ANGLE, "lam": ANGLE}
     priors, blocks = planets(count, **shape)
-    priors |= {"1+J": LogUniform(1, 100), "C": (-1000, 1000)}
+    priors |= {"n": count, "1+J": LogUniform(1, 100), "C": (-1000, 1000)}
     reference, scatter = EPRV3[number][count]
 
     def compare(result):

@@ -183,7 +183,7 @@ def _two_sinusoids(theta, data):
 
 
 @numba.njit(fastmath=True)
-def _pair_periodogram(t, y, periods, spread):
+def pair_periodogram(t, y, periods, spread):
     """Return ln p(y | two periods), for unit noise and four linear coefficients that are N(0, spread)."""
     out, factor, white = np.empty((periods.size, periods.size)), np.zeros((4, 4)), np.zeros(4)
     phases = np.outer(2 * np.pi / periods, t)
@@ -221,7 +221,7 @@ def _log_uniform(rng, low, high):
     return low * (high / low) ** rng.random()
 
 
-def _times(rng, n, span):
+def observing_times(rng, n, span):
     """Observe at any time, or nightly: on any nights, in yearly seasons, or in a few runs."""
     nights, kind = np.arange(span), rng.integers(4)
     if kind == 0:
@@ -234,7 +234,7 @@ def _times(rng, n, span):
     return np.sort(rng.choice(nights, n, replace=False) + scatter * rng.normal(size=n)) - span / 2
 
 
-def _frequency_grid(shortest, longest, size):
+def frequency_grid(shortest, longest, size):
     """Return the periods at the edges and the middles of even cells of frequency, and ln of their prior."""
     edges, middles = cells(1 / shortest, 1 / longest, size)
     return (
@@ -251,7 +251,7 @@ def random_search(seed):
     n = int(_log_uniform(rng, 7, 80) if count == 1 else _log_uniform(rng, 16, 50))
     span = int(_log_uniform(rng, 100, 3000) if count == 1 else _log_uniform(rng, 60, 150))
     shortest, longest = (_log_uniform(rng, 0.3, 3) if count == 1 else _log_uniform(rng, 0.7, 2)), 2.0 * span
-    t = _times(rng, n, span)
+    t = observing_times(rng, n, span)
     strengths = np.array([_log_uniform(rng, 2, 100 if count == 1 else 20) for _ in range(count)])
     amplitudes = strengths * math.sqrt(2 / n)
     y = rng.normal(size=n)
@@ -262,13 +262,13 @@ def random_search(seed):
     period, linear, plain = LogUniform(shortest, longest), Normal(0, spread), rng.random() < 0.5
 
     def one_truth():
-        edges, periods, log_prior = _frequency_grid(shortest, longest, 4 * size)
+        edges, periods, log_prior = frequency_grid(shortest, longest, 4 * size)
         log_z, masses = normalised(_periodogram(t, y, periods, spread) + log_prior)
         return Truth(log_z, {"P": cdf(edges, masses)}, **peaks("P", edges, masses))
 
     def two_truth():
-        edges, periods, log_prior = _frequency_grid(shortest, longest, size)
-        log_z, masses = normalised(_pair_periodogram(t, y, periods, spread) + log_prior + log_prior[:, None])
+        edges, periods, log_prior = frequency_grid(shortest, longest, size)
+        log_z, masses = normalised(pair_periodogram(t, y, periods, spread) + log_prior + log_prior[:, None])
         masses = masses.sum(axis=0)
         return Truth(log_z, {}, error=0.003, **peaks("P0", edges, masses))
 

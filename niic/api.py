@@ -34,6 +34,7 @@ def sample(
     names: Sequence[str] | None = None,
     log_prior_factor: Function | None = None,
     exchangeable: Blocks | None = None,
+    count: str | None = None,
     derived: Function | None = None,
     derived_names: Sequence[str] = (),
     predict: Function | None = None,
@@ -55,6 +56,7 @@ def sample(
     `priors` maps each parameter's name, in the order of theta, to (lower, upper), a niic prior, a frozen
     scipy.stats distribution or a fixed number, or to a function of earlier parameters that returns a prior.
     A nested sampler's `prior_transform`, with the `names` of its values, can take their place.
+    `count` names a whole number that says how many of the `exchangeable` blocks the likelihood reads.
     A `vectorized` one takes theta of shape (n, parameters) and returns n values.
     A model that does not compile gets one core unless given a number of `processes`, or a `pool` with `map`.
     `keys` are those of input.ini in lower case, and `seed`. `start` also takes points or a `Result`.
@@ -64,7 +66,7 @@ def sample(
     peers.refuse_keywords(keys)
     given = either(priors, prior_transform, names)
     parts = (log_prior_factor, exchangeable, derived, derived_names, predict)
-    model = (log_likelihood, given, data, *parts, args, kwargs, pointwise, labels, units)
+    model = (log_likelihood, given, data, *parts, args, kwargs, pointwise, labels, units, count)
     options = Options(threads, resume, overwrite, progress, processes, pool)
     return _perform(lambda: job.from_functions(keys, *model, vectorized=vectorized), options)
 

@@ -57,6 +57,11 @@ class Prior(NamedTuple):
     transform: int = 0
     transform_data: int = 0
 
+    def part(self, columns: Indices) -> "Prior":
+        """Return the prior of only these coordinates."""
+        rows = ("lower", "upper", "periodic", "slot", "kind", "constants")
+        return self._replace(**{name: getattr(self, name)[columns] for name in rows})
+
 
 class Target(NamedTuple):
     """The posterior. A callback is `int64 f(double *theta, void *data, double *value)`.

@@ -1,7 +1,7 @@
 """Radial velocities of a star with any number of planets, from any number of instruments.
 
-theta holds (P, K, e, ω, λ) for each planet, then (offset, jitter) for each instrument. λ is the mean
-longitude at the mean time of the data.
+theta holds (P, K, e, ω, λ) for each planet that there may be, then (offset, jitter) for each instrument, and
+last the number of planets that there are. λ is the mean longitude at the mean time of the data.
 """
 
 import math
@@ -32,11 +32,11 @@ def signal(orbits, times):
 
 def log_likelihood(theta, data):
     times, velocities, variances, instrument, n_instruments = data
-    split = theta.size - 2 * n_instruments
+    split = theta.size - 1 - 2 * n_instruments
     if split < 0 or split % 5:
         raise ValueError("the key `instruments` is not the number of instruments in the data")
-    model = signal(theta[:split], times)
-    offsets, jitters = theta[split::2], theta[split + 1 :: 2]
+    model = signal(theta[: 5 * int(theta[-1])], times)
+    offsets, jitters = theta[split:-1:2], theta[split + 1 :: 2]
     total = 0.0
     for i in range(times.size):
         variance = variances[i] + jitters[instrument[i]] ** 2

@@ -2,9 +2,10 @@
 
 import math
 
-from niic import LogUniform, Uniform
+from niic import Integer, LogUniform, Uniform
 
-EXCHANGEABLE = []  # filled in by priors, which knows the number of planets
+EXCHANGEABLE = []  # filled in by priors, which knows the most planets
+COUNT = "planets"
 
 
 def priors(ini):
@@ -13,10 +14,11 @@ def priors(ini):
     planet |= {"omega": angle, "lambda": angle}
     instrument = {"offset": ini.range("offset"), "jitter": ini.range("jitter")}
 
+    fewest, most = ini.range("planets")
     chosen = {}
-    for k in range(1, ini["planets"] + 1):
+    for k in range(1, int(most) + 1):
         chosen |= {f"{name}{k}": prior for name, prior in planet.items()}
         EXCHANGEABLE.append([f"{name}{k}" for name in planet])
     for k in range(ini["instruments"]):
         chosen |= {f"{name}{k}": prior for name, prior in instrument.items()}
-    return chosen
+    return chosen | {"planets": Integer(fewest, most)}

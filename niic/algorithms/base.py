@@ -53,6 +53,10 @@ class Tuner(Protocol):
         rows, self.history = self.history, {kind: [] for kind in self.history}
         return rows
 
+    def draws_by_count(self) -> dict[int, dict[int, Matrix]]:
+        """Return any draws that were made for each number of blocks alone, by that number."""
+        return {}
+
     def progress(self) -> Progress: ...
 
     def report(self) -> dict[str, Any]:
@@ -72,6 +76,8 @@ class Tuner(Protocol):
         provisional        True if the draws and ln Z are only the best so far; False if left out
         search             {"level", "smallest_basin", "unseen_mass", "sentence": all that in words}
         reasons            the algorithm's own checks that have not passed, in words, with what to do
+        counts             for each number of blocks, as the summary gives them, if they were counted
+        block_key          the place in theta of the first block's member that tells the blocks apart
         notes              what a reader should know although it does not bar convergence
         """
 

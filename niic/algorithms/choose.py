@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from niic.algorithms.base import AnyTuner
 from niic.errors import InputError
 from niic.inputs.settings import Settings
+from niic.model.count import Count
 from niic.priors.prior_set import Priors
 from niic.state import Matrix, Prior, Target
 
@@ -16,6 +17,7 @@ def new_tuner(
     blocks: Sequence[Sequence[int]],
     seed: int,
     start: Matrix | None = None,
+    count: Count | None = None,
 ) -> AnyTuner:
     if settings.algorithm == "auto":
         from niic.algorithms.auto.forecast import largest_size
@@ -26,6 +28,10 @@ def new_tuner(
                 f"The model has {size:,} free parameters, and Algorithm auto takes at most {largest_size:,}, "
                 "since its memory and time grow faster than their square. Fix some, or use Algorithm classic."
             )
+        if count:
+            from niic.algorithms.auto.counting import Counting
+
+            return Counting(settings, priors, target(priors.standard()), count, seed, start)
         return Auto(settings, priors, target(priors.standard()), blocks, seed, start)
     from niic.algorithms.classic.tuner import Classic
 

@@ -43,12 +43,15 @@ def check_shapes(arrays: Arrays, shapes: Mapping[str, tuple[int, ...]]) -> None:
 
 
 def flatten(record: Any, prefix: str = "") -> Arrays:
-    """Return the fields of nested dataclasses and named tuples, under names such as "stack.clock"."""
+    """Return the fields of nested records and tuples of them, under names such as "stack.clock"."""
     arrays: Arrays = {}
     for name in _fields(type(record)):
         value = getattr(record, name)
         if _fields(type(value)):
             arrays |= flatten(value, f"{prefix}{name}.")
+        elif isinstance(value, tuple):
+            for k, item in enumerate(value):
+                arrays |= flatten(item, f"{prefix}{name}.{k}.")
         elif value is not None:
             arrays[prefix + name] = np.array(value)
     return arrays
@@ -63,6 +66,11 @@ def rebuild(kind: type[T], arrays: Arrays, prefix: str = "") -> T:
         member = typing.get_args(hint)[0] if optional else hint
         if optional and not any(saved == key or saved.startswith(key + ".") for saved in arrays):
             values[name] = None
+        elif typing.get_origin(member) is tuple:
+            count = len({saved[len(key) :].split(".")[1] for saved in arrays if saved.startswith(key + ".")})
+            values[name] = tuple(
+                rebuild(typing.get_args(member)[0], arrays, f"{key}.{k}.") for k in range(count)
+            )
         elif _fields(member):
             values[name] = rebuild(member, arrays, key + ".")
         else:

@@ -5,7 +5,7 @@ import functools
 import math
 import struct
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,22 @@ ADDRESS = 4  # the word of an array's image that points to its elements
 
 _view: Callable[[Any], ctypes.c_char] = ctypes.c_char.from_buffer
 _address, _word = ctypes.addressof, struct.Struct("q").pack
+
+T = TypeVar("T", bound=type)
+
+RECENT, RECENT_BYTES = 64, 1 << 19  # images that are kept, and the most memory that each may keep alive
+_lasting: set[type] = set()
+_recent: dict[int, tuple[object, bytes, Hashable]] = {}
+
+
+def lasting(kind: T) -> T:
+    """Mark a named tuple that goes to many small calls, which are quicker than packing it each time."""
+    _lasting.add(kind)
+    return kind
+
+
+def _size(value: object) -> int:
+    return sum(map(_size, value)) if isinstance(value, tuple) else getattr(value, "nbytes", 0)
 
 
 @functools.lru_cache(4096)
@@ -39,8 +55,15 @@ def pack(value: object) -> tuple[bytes, Hashable]:
         address = _address(_view(value)) if flags.writeable and value.size else value.ctypes.data
         return before + _word(address) + after, layout
     if isinstance(value, tuple):
+        if known := _recent.get(id(value)):
+            return known[1:]
         images, layouts = zip(*map(pack, value)) if value else ((), ())
-        return b"".join(images), (type(value), *layouts)
+        image, layout = b"".join(images), (type(value), *layouts)
+        if type(value) in _lasting and _size(value) < RECENT_BYTES:
+            if len(_recent) >= RECENT:
+                _recent.clear()
+            _recent[id(value)] = value, image, layout
+        return image, layout
     if isinstance(value, int | np.integer | np.bool_):
         return _word(int(value)), "int64"
     if isinstance(value, float | np.floating):

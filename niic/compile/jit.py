@@ -21,6 +21,12 @@ def inline(function: Callable[P, R]) -> Callable[P, R]:
     return function
 
 
+def fused(function: Callable[P, R]) -> Callable[P, R]:
+    """Mark a function whose compiled copy may multiply and add in one step, which changes its last digits."""
+    vars(function)["niic_fused"] = True
+    return function
+
+
 def primitive(function: Callable[P, R]) -> Callable[P, R]:
     """Mark a function whose compiled body is the LLVM code of the same name in intrinsics.py."""
     vars(function)["niic_primitive"] = function.__name__

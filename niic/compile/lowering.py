@@ -76,7 +76,8 @@ def entry_point(function: Callable[..., Any], layout: Hashable, returns: type | 
 def _decorate(function: Any) -> Any:
     if hasattr(function, "niic_primitive"):
         return getattr(intrinsics, function.niic_primitive)
-    helper = dispatcher(function, forceinline=hasattr(function, "niic_inline"), _nrt=False)
+    fastmath = {"contract"} if hasattr(function, "niic_fused") else False
+    helper = dispatcher(function, forceinline=hasattr(function, "niic_inline"), fastmath=fastmath, _nrt=False)
     template = helper.get_call_template
 
     def once(args: Any, keywords: Any) -> Any:

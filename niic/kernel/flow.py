@@ -74,7 +74,7 @@ def _condition(flow: Flow, x: Vector, undo: bool) -> float:
 
 
 def _interpolate(source: Matrix, image: Matrix, x: Vector) -> float:
-    log_jacobian = 0.0
+    log_jacobian, slopes = 0.0, 1.0
     for i in range(x.size):
         if source[i, 0] == image[i, 0] and source[i, 1] == image[i, 1]:
             continue
@@ -85,5 +85,7 @@ def _interpolate(source: Matrix, image: Matrix, x: Vector) -> float:
             size -= half
         slope = (image[i, first + 1] - image[i, first]) / (source[i, first + 1] - source[i, first])
         x[i] = image[i, first] + slope * (x[i] - source[i, first])
-        log_jacobian += math.log(slope)
-    return log_jacobian
+        slopes *= slope
+        if not 1e-100 < slopes < 1e100:
+            log_jacobian, slopes = log_jacobian + math.log(slopes), 1.0
+    return log_jacobian + math.log(slopes)

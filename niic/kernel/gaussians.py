@@ -11,7 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from niic.compile.jit import compiled, inline
+from niic.compile.abi import lasting
+from niic.compile.jit import compiled, fused, inline
+from niic.kernel.elementary import decays, logs
 from niic.kernel.flow import Flow, backward, forward, identity
 from niic.state import Indices, Matrix, Vector
 
@@ -32,6 +34,7 @@ class Gaussians(NamedTuple):
     narrowest: Indices  # the coordinate with the least of those
 
 
+@lasting
 class Mixture(NamedTuple):
     components: Gaussians
     log_weights: Vector
@@ -60,52 +63,97 @@ def _turn(offset: float, periodic: int) -> float:
     return offset - np.floor(offset + 0.5) if periodic else offset
 
 
-class Block(NamedTuple):
-    """Room to work on some points at once. They are columns, so that the inner loops are long and plain."""
-
-    points: Matrix  # (2, n_free, BLOCK): as they are, and out of the flow
-    offsets: Matrix  # (n_free, BLOCK), from one component's mean, of the points near it
-    near: Indices  # which points those are
-    work: Matrix  # (6, BLOCK)
-    vector: Vector  # (n_free,)
+# The rows of the room in which some points are worked on at once. They are columns there, so that the inner
+# loops are long and plain. Three sets of rows follow, each with one for every coordinate: the points as they
+# are, as they come out of the flow, and as offsets from one component's mean.
+WHITE, SQUARED, MOST, TOP, TOTAL, JACOBIAN, HEIGHT, TERM, SPARE, _, POINTS = range(11)
 
 
-WHITE, SQUARED, MOST, TOP, TOTAL, JACOBIAN = range(6)  # rows of `Block.work`
+def _room(n_free: int) -> tuple[Matrix, Indices]:
+    return np.empty((POINTS + 3 * n_free, max(BLOCK, n_free))), np.empty(BLOCK, np.int64)
 
 
-def _new_block(n_free: int) -> Block:
-    points, near = np.empty((3, n_free, BLOCK)), np.empty(BLOCK, np.int64)
-    return Block(points[:2], points[2], near, np.empty((6, BLOCK)), np.empty(n_free))
+@fused
+def _distances(
+    parts: Gaussians, k: int, periodic: Indices, first: int, n: int, work: Matrix, near: Indices
+) -> int:
+    """Find the squared distances from component k of the points that may be within MOST; count them.
 
-
-def _distances(parts: Gaussians, k: int, periodic: Indices, points: Matrix, n: int, block: Block) -> int:
-    """Find the squared distances from component k of the points that may be within MOST; count them."""
-    mean, whitener, near, offsets = parts.means[k], parts.whiteners[k], block.near, block.offsets
-    white, squared, most = block.work[WHITE], block.work[SQUARED], block.work[MOST]
-    count, j = 0, parts.narrowest[k]
+    The points start at the row `first`. `near` gets the numbers of those that are counted.
+    """
+    mean, whitener, j = parts.means[k], parts.whiteners[k], parts.narrowest[k]
+    white, squared, most, offsets = work[WHITE], work[SQUARED], work[MOST], work[POINTS + 2 * mean.size :]
+    source, centre, turns, variance, count = (
+        work[first + j],
+        mean[j],
+        float(periodic[j]),
+        parts.widths[k, j] ** 2,
+        0,
+    )
+    for b in range(n):
+        offset = source[b] - centre
+        offset -= turns * np.floor(offset + 0.5)
+        white[b], squared[b] = most[b] * variance - offset * offset, 0.0
+        count += white[b] >= 0.0
+    if count == 0:
+        return 0
+    # Picking points out costs more than working on a few too many.
+    every, count = 2 * count > n, 0
     for b in range(n):
         near[count] = b
-        count += _turn(points[j, b] - mean[j], periodic[j]) ** 2 <= most[b] * parts.widths[k, j] ** 2
-    for b in range(count):
-        squared[b] = 0.0
-    for i in range(mean.size if count else 0):
-        row, source, centre, wraps = offsets[i], points[i], mean[i], periodic[i]
-        if count == n and not wraps:
-            for b in range(count):
-                row[b] = source[b] - centre
-        else:
-            for b in range(count):
-                row[b] = _turn(source[near[b]] - centre, wraps)
+        count += every or white[b] >= 0.0
+    for i in range(mean.size):
+        row, source, centre, turns = offsets[i], work[first + i], mean[i], float(periodic[i])
+        for b in range(0 if every else count):
+            white[b] = source[near[b]]
+        source = source if every else white
         for b in range(count):
-            white[b] = 0.0
-        for j in range(0, i + 1, 2):
-            one, two = offsets[j], offsets[min(j + 1, i)]
-            first, second = whitener[j, i], whitener[j + 1, i] if j < i else 0.0
+            offset = source[b] - centre
+            row[b] = offset - turns * np.floor(offset + 0.5)
+        for b in range(count):
+            white[b] = row[b] * whitener[i, i]
+        for j in range(0, i, 2):
+            one, two = offsets[j], offsets[j + 1]
+            former, latter = whitener[j, i], whitener[j + 1, i] if j + 1 < i else 0.0
             for b in range(count):
-                white[b] += first * one[b] + second * two[b]
+                white[b] += former * one[b] + latter * two[b]
         for b in range(count):
             squared[b] += white[b] * white[b]
     return count
+
+
+@fused
+def _add_terms(n_free: int, count: int, work: Matrix, near: Indices, every: bool) -> None:
+    """Add one component, whose ln height is in HEIGHT, to the sums. They are relative to their largest terms.
+
+    TERM gets the component's own, relative to that.
+    """
+    half, cut_off = 0.5 * n_free, CUT_OFF * n_free
+    tail_scale = math.log(TAIL_SHARE / (1.0 - TAIL_SHARE)) + math.lgamma(half + 2.0) - half * math.log(2.0)
+    squared, heights, terms, falls = work[SQUARED], work[HEIGHT], work[TERM], work[WHITE]
+    for m in range(count):
+        terms[m] = 1.0 + 0.25 * squared[m]
+    logs(terms, count)
+    for m in range(count):
+        core, tail, height = -0.5 * squared[m], tail_scale - (half + 2.0) * terms[m], heights[m]
+        height += core if core > tail else tail
+        heights[m], terms[m] = height if core >= -0.5 * cut_off else -math.inf, core - tail
+    decays(terms, count)
+    # The sums of points that were picked out are worked on side by side too, and put back.
+    tops, totals = (work[TOP], work[TOTAL]) if every else (work[SPARE], work[SPARE + 1])
+    for m in range(0 if every else count):
+        tops[m], totals[m] = work[TOP, near[m]], work[TOTAL, near[m]]
+    for m in range(count):
+        falls[m] = heights[m] - tops[m]
+    decays(falls, count)
+    for m in range(count):
+        height, top, fall = heights[m], tops[m], falls[m]
+        terms[m] = (1.0 + terms[m]) * (1.0 if height > top else fall)
+        tops[m], falls[m] = height if height > top else top, fall if height > top else 1.0
+    for m in range(count):
+        totals[m] = totals[m] * falls[m] + terms[m]
+    for m in range(0 if every else count):
+        work[TOP, near[m]], work[TOTAL, near[m]] = tops[m], totals[m]
 
 
 @compiled
@@ -116,39 +164,39 @@ def _fill_densities(
     uniforms: Vector,
     labels: Indices,
     out: Matrix,
-    block: Block,
+    work: Matrix,
+    near: Indices,
 ) -> None:
-    parts, work, n_free = mixture.components, block.work, points.shape[1]
-    half, cut_off = 0.5 * n_free, CUT_OFF * n_free
-    tail_scale = math.log(TAIL_SHARE / (1.0 - TAIL_SHARE)) + math.lgamma(half + 2.0) - half * math.log(2.0)
+    parts, n_free = mixture.components, points.shape[1]
+    vector = work[WHITE, :n_free]
     for first in range(0, len(points), BLOCK):
         n = min(BLOCK, len(points) - first)
         for b in range(n):
             for i in range(n_free):
-                block.points[0, i, b] = block.vector[i] = points[first + b, i]
-            work[MOST, b], work[TOP, b], work[TOTAL, b], work[JACOBIAN, b] = cut_off, -1e300, 0.0, 0.0
+                work[POINTS + i, b] = vector[i] = points[first + b, i]
+            work[MOST, b], work[TOP, b], work[TOTAL, b], work[JACOBIAN, b] = (
+                CUT_OFF * n_free,
+                -1e300,
+                0.0,
+                0.0,
+            )
             if mixture.flow.knots.shape[1] > 2:
-                work[JACOBIAN, b] = forward(mixture.flow, block.vector)
+                work[JACOBIAN, b] = forward(mixture.flow, vector)
                 for i in range(n_free):
-                    block.points[1, i, b] = block.vector[i]
+                    work[POINTS + n_free + i, b] = vector[i]
         for k in range(mixture.log_weights.size):
             in_flow = mixture.in_flow[k]
             height = mixture.log_weights[k] - parts.log_volumes[k] + math.log(1.0 - TAIL_SHARE)
-            for m in range(_distances(parts, k, periodic, block.points[in_flow], n, block)):
-                b, squared = block.near[m], work[SQUARED, m]
-                if not squared <= cut_off:
-                    continue
-                row, base = first + b, height + in_flow * work[JACOBIAN, b]
-                core, tail = -0.5 * squared, tail_scale - (half + 2.0) * math.log(1.0 + 0.25 * squared)
-                largest = base + (core if core > tail else tail)
-                if largest > work[TOP, b]:
-                    # The sum is kept relative to the largest term so far.
-                    work[TOTAL, b] *= _exp(work[TOP, b] - largest)
-                    work[TOP, b] = largest
-                term = _exp(base + core - work[TOP, b]) + _exp(base + tail - work[TOP, b])
-                work[TOTAL, b] += term
-                chosen = labels[row] == k
-                if uniforms.size and term:
+            count = _distances(parts, k, periodic, POINTS + in_flow * n_free, n, work, near)
+            for m in range(count):
+                work[HEIGHT, m] = height + work[JACOBIAN, near[m]] if in_flow else height
+            if count:
+                _add_terms(n_free, count, work, near, count == n)
+            for m in range(count if labels.size else 0):
+                b, term = near[m], work[TERM, m]
+                row = first + b
+                chosen = labels[row] == k and term > 0.0
+                if uniforms.size and term > 1e-16:
                     # Each component takes the point from those before with its share of the sum so far.
                     share = term / work[TOTAL, b]
                     chosen = uniforms[row] < share
@@ -156,20 +204,12 @@ def _fill_densities(
                         uniforms[row] / share if chosen else (uniforms[row] - share) / (1.0 - share)
                     )
                 if chosen:
-                    labels[row], out[row, DISTANCE], out[row, LOG_JACOBIAN] = (
-                        k,
-                        squared,
-                        in_flow * work[JACOBIAN, b],
-                    )
+                    labels[row], out[row, DISTANCE] = k, work[SQUARED, m]
+                    out[row, LOG_JACOBIAN] = in_flow * work[JACOBIAN, b]
                     out[row, LOG_RESPONSIBILITY] = work[TOP, b] + np.log(term)
         for b in range(n):
             out[first + b, LOG_DENSITY] = work[TOP, b] + np.log(work[TOTAL, b])
             out[first + b, LOG_RESPONSIBILITY] -= out[first + b, LOG_DENSITY] if work[TOTAL, b] else 0.0
-
-
-@inline
-def _exp(x: float) -> float:
-    return math.exp(x) if x > -37.0 else 0.0
 
 
 def densities(
@@ -183,14 +223,16 @@ def densities(
     """
     n, n_free = points.shape
     given = choice is not None and choice.dtype.kind == "i"
-    labels = np.array(choice if given else np.full(n, -1), np.int64)
+    labels = np.array(choice if given else np.full(0 if choice is None else n, -1), np.int64)
     uniforms = np.zeros(0) if given or choice is None else choice.copy()
     out = np.zeros((n, 4))
     out[:, LOG_RESPONSIBILITY] = -math.inf
-    _fill_densities(
-        mixture, periodic, np.ascontiguousarray(points), uniforms, labels, out, _new_block(n_free)
-    )
+    _fill_densities(mixture, periodic, np.ascontiguousarray(points), uniforms, labels, out, *_room(n_free))
     return out, labels
+
+
+def log_density(mixture: Mixture, periodic: Indices, points: Matrix) -> Vector:
+    return densities(mixture, periodic, points)[0][:, LOG_DENSITY]
 
 
 @compiled
@@ -257,18 +299,19 @@ def _fill_highest(
     points: Matrix,
     labels: Indices,
     out: Vector,
-    block: Block,
+    work: Matrix,
+    near: Indices,
 ) -> None:
     for first in range(0, len(points), BLOCK):
         n = min(BLOCK, len(points) - first)
         for b in range(n):
             for i in range(points.shape[1]):
-                block.points[0, i, b] = points[first + b, i]
+                work[POINTS + i, b] = points[first + b, i]
         for k in range(heights.size):
             for b in range(n):
-                block.work[MOST, b] = 2.0 * (heights[k] - out[first + b])
-            for m in range(_distances(parts, k, periodic, block.points[0], n, block)):
-                row, value = first + block.near[m], heights[k] - 0.5 * block.work[SQUARED, m]
+                work[MOST, b] = 2.0 * (heights[k] - out[first + b])
+            for m in range(_distances(parts, k, periodic, POINTS, n, work, near)):
+                row, value = first + near[m], heights[k] - 0.5 * work[SQUARED, m]
                 if value > out[row]:
                     labels[row], out[row] = k, value
 
@@ -278,7 +321,5 @@ def highest(
 ) -> tuple[Indices, Vector]:
     """Return the highest Gaussian at each point, or -1 below `floor`, and ln of its height there."""
     labels, out = np.full(len(points), -1), np.full(len(points), floor)
-    _fill_highest(
-        parts, heights, periodic, np.ascontiguousarray(points), labels, out, _new_block(periodic.size)
-    )
+    _fill_highest(parts, heights, periodic, np.ascontiguousarray(points), labels, out, *_room(periodic.size))
     return labels, out

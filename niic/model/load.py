@@ -17,6 +17,7 @@ from niic.errors import InputError, NiicError
 from niic.inputs.data import Table
 from niic.inputs.ini import Ini
 from niic.model import calls, checked, extras, observed, symmetry, tempering
+from niic.model import count as counting
 from niic.model.arguments import accepts, digest, read_only
 from niic.model.callbacks import UserFunction
 from niic.model.calls import Caller, Inputs
@@ -47,6 +48,7 @@ def from_functions(
     pointwise: Callable[..., Any] | None = None,
     labels: Any = None,
     units: Any = None,
+    count: Any = None,
     *,
     reject: bool = False,
     vectorized: Any = False,
@@ -65,7 +67,17 @@ def from_functions(
         model = _assemble(
             _builder("log_likelihood", log_likelihood, [given], caller, size, reject),
             caller,
-            _Parts(log_prior_factor, exchangeable, derived, derived_names, predict, pointwise, labels, units),
+            _Parts(
+                log_prior_factor,
+                exchangeable,
+                derived,
+                derived_names,
+                predict,
+                pointwise,
+                labels,
+                units,
+                count,
+            ),
             given,
             given.data if given.data is not None else given.args or given.kwargs,
             _non_finite(given.data) or _non_finite(given.args),
@@ -117,6 +129,7 @@ def from_files(ini: Ini, table: Table) -> Model:
             getattr(module, "pointwise", None),
             find("LABELS"),
             find("UNITS"),
+            name if isinstance(name := find("COUNT"), str) and find("EXCHANGEABLE") else None,
             in_file=True,
         )
         model = _assemble(likelihood, caller, parts, given, raw, table.non_finite, reject)
@@ -148,7 +161,8 @@ class _Parts(NamedTuple):
     pointwise: Any
     labels: Any
     units: Any
-    in_file: bool = False  # a file may use the last three names for things of its own
+    count: Any
+    in_file: bool = False  # a file may use the last four names for things of its own
 
 
 def _assemble(
@@ -160,8 +174,8 @@ def _assemble(
     non_finite: str | None,
     reject: bool,
 ) -> Model:
-    priors, blocks = symmetry.blocks(parts.exchangeable, caller.priors)
-    names = priors.names
+    priors, blocks = symmetry.blocks(parts.exchangeable, caller.priors, parts.count is not None)
+    names, count = priors.names, counting.declared(parts.count, priors, blocks)
     derived_names = extras.derived_names(parts.derived, parts.derived_names, [*names, *priors.parameters])
     derived = extras.derived(parts.derived, derived_names, given.choices(), caller)
     predict, arrays = extras.predict(parts.predict, caller), observed.arrays(data)
@@ -183,7 +197,8 @@ def _assemble(
     notes = [*caller.notes, *built.notes, *(factor.notes if factor else ()), *compile_transform(priors)]
     possible = tried[np.isfinite(values)]
     if len(possible):
-        symmetry.check(blocks, built, factor, possible[:2])
+        fullest = np.argsort(-possible[:, count.place], kind="stable") if count else np.arange(len(possible))
+        symmetry.check(blocks, count, built, factor, possible[fullest[:2]])
         derived(possible[:1])
         if predict and table is not None and table.shape[1] > 1:
             x = table[np.isfinite(table[:, 0]), 0].astype(float)
@@ -191,8 +206,21 @@ def _assemble(
                 predict(possible[:1], np.linspace(x.min(), x.max(), 5))
     elif len(tried):
         notes.append(f"{built.name} was not finite at any of the {len(tried)} points tried so far.")
+    if count:
+        counting.check(count, priors, [factor, built] if factor else [built])
     model = Model(
-        priors, built, factor, blocks, table, notes, derived_names, derived, predict, non_finite, arrays
+        priors,
+        built,
+        factor,
+        blocks,
+        table,
+        notes,
+        derived_names,
+        derived,
+        predict,
+        non_finite,
+        arrays,
+        count=count,
     )
 
     @contextlib.contextmanager

@@ -11,6 +11,7 @@ from niic.errors import ModelError
 from niic.model import errors
 from niic.model.callbacks import rejectable
 from niic.model.checked import SWITCH, Routine
+from niic.model.count import Count
 from niic.model.vectorized import VectorizedRoutine
 from niic.priors.prior_set import Priors
 from niic.state import INFINITE, NEVER_FINITE, RAISED, Failure, Matrix, Prior, Target, Vector
@@ -34,6 +35,7 @@ class Model:
     pointwise: Callable[[Matrix], Matrix] | None = None
     labels: dict[str, str] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)
+    count: Count | None = None
     hashes: dict[str, str] = field(default_factory=dict)
     files: list[Path] = field(default_factory=list)
 

@@ -6,11 +6,12 @@ import numpy as np
 
 from niic.errors import InputError
 from niic.model.checked import Routine, differ, meaning
+from niic.model.count import Count
 from niic.priors.prior_set import Priors
 from niic.state import Matrix
 
 
-def blocks(given: Any, priors: Priors) -> tuple[Priors, list[tuple[int, ...]]]:
+def blocks(given: Any, priors: Priors, counted: bool) -> tuple[Priors, list[tuple[int, ...]]]:
     """Return the priors, in coordinates that can trade places, and each block's places in theta."""
     if given is None:
         return priors, []
@@ -29,7 +30,7 @@ def blocks(given: Any, priors: Priors) -> tuple[Priors, list[tuple[int, ...]]]:
             raise InputError(f"EXCHANGEABLE names {name} twice. A parameter belongs to one block at most.")
     if len({len(block) for block in named}) > 1:
         raise InputError("The blocks of EXCHANGEABLE differ in length, so they cannot trade places.")
-    if len(named) < 2:
+    if len(named) < 2 - counted:
         return priors, []
     described = {each.pop("name"): each for each in priors.describe()}
     vectors = {name: described[name].pop("vector", None) for name in members}
@@ -66,11 +67,17 @@ def _with_elements(named: list[Any], priors: Priors) -> list[Any]:
     return [[each for name in block for each in elements(name)] for block in named]
 
 
-def check(blocks: list[tuple[int, ...]], likelihood: Routine, factor: Routine | None, points: Matrix) -> None:
+def check(
+    blocks: list[tuple[int, ...]],
+    count: Count | None,
+    likelihood: Routine,
+    factor: Routine | None,
+    points: Matrix,
+) -> None:
     """Refuse blocks that the likelihood tells apart: sorting them would mix up different things."""
     for theta in points if likelihood.repeatable and blocks else ():
         before = likelihood.value(theta)
-        for block in blocks[1:]:
+        for block in blocks[1 : int(theta[count.place]) if count else None]:
             swapped = np.array(theta)
             swapped[[*blocks[0], *block]] = theta[[*block, *blocks[0]]]
             if factor is not None and not np.isfinite(factor.value(swapped)):

@@ -1,5 +1,6 @@
 """The priors of all of a model's parameters."""
 
+import copy
 import math
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -66,6 +67,15 @@ class Priors:
         if self.transform and self.functions:
             for theta in self.draw_bases(CHECK_DRAWS, np.random.default_rng(0)):
                 self.transform(theta, strict=True)
+
+    def fixing(self, bases: Mapping[int, float]) -> "Priors":
+        """Return the same priors, with the bases at these places fixed at these values."""
+        other = copy.copy(self)
+        other._bases = [
+            Uniform(bases[i], bases[i]) if i in bases else each for i, each in enumerate(self._bases)
+        ]
+        other.free = self.free & ~np.isin(np.arange(self.free.size), list(bases))
+        return other
 
     def describe(self) -> list[dict[str, Any]]:
         """Return the priors fit for JSON, where a missing bound is None."""

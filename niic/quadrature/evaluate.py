@@ -61,7 +61,7 @@ def evaluate(
     if escapes:
         reasons.append("The posterior lies beyond the grid, in the far tail of a prior. Check the priors.")
     cells = found.cells
-    if blocks := [free.index(block[0]) for block in model.blocks if block[0] in free]:
+    if blocks := [free.index(block[0]) for block in model.blocks if block[0] in free and not model.count]:
         cells = _sorted(cells, blocks)
         notes.append(
             f"Exchangeable blocks are sorted so that {' < '.join(priors.names[free[i]] for i in blocks)}."

@@ -7,8 +7,7 @@ import numpy as np
 from niic.results.posterior import Posterior
 from niic.results.saved_run import Extras
 from niic.results.selection import Draws, thinned
-from niic.state import Matrix, Vector
-from niic.stats.labels import sort_blocks
+from niic.state import Matrix, Vector, log_likelihood_key
 
 MOST_DERIVED = 100_000
 MOST_OBSERVED = 1_000_000  # numbers; larger data are not worth a copy in every results folder
@@ -35,7 +34,7 @@ def compute(
     if not (names or predict) or not result.selection.subset.count:
         return {}
     draws = _all_if_few(result) if names else result.selection.subset
-    thetas = np.ascontiguousarray(sort_blocks(draws.thetas, result.run.blocks).reshape(draws.count, -1))
+    thetas = np.ascontiguousarray(result.run.sorted(draws.thetas).reshape(draws.count, -1))
     rows = np.array(draws.index)
     extras: Extras = {}
     if derive and names:
@@ -59,6 +58,15 @@ def compute(
                 "data": points,
             }
     return extras
+
+
+def given(n: int, rows: dict[int, Matrix]) -> Extras:
+    """Return the draws that were made for one number of blocks, however improbable, as `part.given` reads them."""
+    chains = [key for key in sorted(rows) if key >= 0]
+    return {
+        f"given{n}.rows": np.array([rows[k] for k in chains]),
+        f"given{n}.log_likelihoods": np.array([rows[log_likelihood_key(k)] for k in chains]),
+    }
 
 
 def observations(

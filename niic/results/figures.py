@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from niic.errors import InputError
-from niic.results import extras, modes
+from niic.results import blocks, extras, modes
 from niic.results.posterior import Posterior
 from niic.results.selection import Draws, thinned
 from niic.state import Matrix, Vector
 from niic.stats.convergence import AutocorrelationTime, autocorrelation_time
-from niic.stats.labels import circular_mean, fullest_direction, sort_blocks, unwrap
+from niic.stats.labels import circular_mean, fullest_direction, unwrap
 from niic.storage.reading import ITERATION, LOG_POSTERIOR
 
 if TYPE_CHECKING:
@@ -120,6 +120,22 @@ def tuning(posterior: Posterior) -> "Figure":
     return tuning.ladder_history(history, free, stack, run.report.get("tuning_end"))
 
 
+def counts(posterior: Posterior) -> "Figure":
+    from niic.plots import canvas, counts
+
+    run, draws = posterior.run, posterior.studied
+    if run.count is None or not draws.count:
+        raise InputError("This figure needs the draws of a run with a count of blocks.")
+    key, name = blocks.key_member(run), run.names[run.count]
+    stem, first = blocks.member_names(run)[key], run.names[run.blocks[0][key]]
+    keys = canvas.Quantity(
+        stem, blocks.in_use(run, posterior.points(draws))[:, :, key], None, run.units.get(first)
+    )
+    note = "Provisional" * bool(run.report.get("provisional"))
+    number = canvas.Quantity(name, keys.values, run.labels.get(name))
+    return counts.plot(blocks.counts(posterior, draws) or [], number, keys, blocks.is_logarithmic(run), note)
+
+
 def predictions(
     posterior: Posterior, period: Any, epoch: Any, errors: Any, labels: tuple[Any, Any]
 ) -> "Figure":
@@ -199,7 +215,8 @@ def _chosen(posterior: Posterior, names: Names, most: int | None, derived: bool 
         usable = [
             name for name, each in stored.items() if each.size and np.isfinite(each).all() and np.ptp(each)
         ]
-        return [*free, *usable][:most]
+        idle = [posterior.names[i] for i in posterior.run.idle]
+        return [name for name in (*free, *usable) if name not in idle][:most] or free[:most]
     known = free + [name for name, values in stored.items() if np.isfinite(values).any()]
     names = _elements(posterior, names)
     if unknown := [name for name in names if name not in known]:
@@ -231,7 +248,7 @@ def _quantities(
     from niic.plots.canvas import Quantity
 
     run, values, like = posterior.run, dict(derived or {}), like or posterior
-    thetas, known = sort_blocks(draws.thetas, run.blocks), like.points(like.selection.subset)
+    thetas, known = run.sorted(draws.thetas), like.points(like.selection.subset)
     peaks = like.modes.peaks(known) if any(run.periods) else {}
     for i, (name, period) in enumerate(zip(run.names, run.periods)):
         values[name] = thetas[..., i]

@@ -56,12 +56,18 @@ def peaks(posterior: Posterior, draws: Draws) -> dict[str, list[dict[str, Any]]]
         for i, labels in posterior.modes.peaks(points).items():
             found[run.names[i]] = _peaks(points[:, i].reshape(len(run.chains), -1), labels, run.periods[i])
     for name, series in posterior.derived_series().items():
-        column = series[np.isfinite(series)][:, None]
-        for labels in (
-            Modes(column, np.zeros(column.size), [None]).peaks(column).values() if column.size else ()
-        ):
-            found[name] = _peaks(series if column.size == series.size else column.T, labels, None)
+        if own := peaks_of(series, None):
+            found[name] = own
     return found
+
+
+def peaks_of(series: Matrix, period: Period) -> list[dict[str, Any]]:
+    """Return the peaks of one quantity, shape (chains, n), if it has several."""
+    column = series[np.isfinite(series)][:, None]
+    labels = Modes(column, np.zeros(column.size), [period]).peaks(column).get(0) if column.size else None
+    return (
+        [] if labels is None else _peaks(series if column.size == series.size else column.T, labels, period)
+    )
 
 
 def _peaks(series: Matrix, labels: Indices, period: Period) -> list[dict[str, Any]]:

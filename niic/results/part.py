@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from niic.errors import InputError
 from niic.results.posterior import Posterior
 from niic.results.saved_run import Extras, SavedRun
 from niic.stats import modes
@@ -21,6 +22,7 @@ def part(whole: Posterior, inside: NDArray[np.bool_], title: str, reasons: list[
     inside = inside.reshape(rows.shape[:2])
     report = run.report | {
         "best": None,
+        "counts": None,
         "notes": [f"These are the draws of {title}. The verdict is the run's."],
     }
     if whole.log_evidence is not None:
@@ -40,8 +42,48 @@ def part(whole: Posterior, inside: NDArray[np.bool_], title: str, reasons: list[
     )
 
 
+def given(whole: Posterior, n: int, reasons: list[str]) -> SavedRun:
+    """Return the draws with n blocks: those that the run made for that number alone, or else its share of all."""
+    run, prefix = whole.run, f"given{n}."
+    assert run.count is not None
+    title, own = (
+        f"{run.names[run.count]} = {n}",
+        {key.removeprefix(prefix): value for key, value in whole.extras.items() if key.startswith(prefix)},
+    )
+    if own:
+        chains, log_likelihoods = ([*map(ArrayChain, own.pop(key))] for key in ("rows", "log_likelihoods"))
+        report = run.report | {
+            "best": None,
+            "notes": [f"These are the draws of {title}. The verdict is the run's."],
+        }
+        found = replace(
+            run,
+            record=run.record | {"report": report, "part": {"reasons": reasons}},
+            chains=chains,
+            log_likelihoods=log_likelihoods,
+            extras=own,
+        )
+    elif (inside := whole.samples[:, run.count] == n).any():
+        found = part(whole, inside, title, reasons)
+    else:
+        raise InputError(f"The run has saved no draws with {title}.")
+    evidence = next(
+        (each["log_evidence"] for each in run.report.get("counts") or () if each["count"] == n), None
+    )
+    priors = list(run.record["priors"])
+    priors[run.count] = priors[run.count] | {"fixed": True, "lower": n, "upper": n}
+    report = found.report | {
+        "log_evidence": evidence,
+        "counts": [{"count": n, "probability": 1.0, "error": 0.0, "log_evidence": evidence}],
+    }
+    return replace(found, record=found.record | {"priors": priors, "report": report})
+
+
 def _extras(whole: Posterior, inside: NDArray[np.bool_]) -> Extras:
-    extras, first = dict(whole.extras), whole.selection.kept.start
+    extras, first = (
+        {key: value for key, value in whole.extras.items() if not key.startswith("given")},
+        whole.selection.kept.start,
+    )
     new_rows = inside.cumsum().reshape(inside.shape) - 1
 
     def keep(name: str, chains: np.ndarray) -> np.ndarray:

@@ -10,7 +10,6 @@ from niic.results import selection as rows
 from niic.results.saved_run import SavedRun
 from niic.results.selection import Draws, Selection
 from niic.state import Matrix, Vector
-from niic.stats.labels import sort_blocks
 from niic.stats.modes import Modes
 from niic.storage.reading import LOG_POSTERIOR
 
@@ -43,12 +42,14 @@ class Posterior:
 
     def points(self, draws: Draws) -> Matrix:
         """Return these draws as `samples` would."""
-        return sort_blocks(draws.thetas, self.run.blocks).reshape(draws.count, len(self.names))
+        return self.run.sorted(draws.thetas).reshape(draws.count, len(self.names))
 
     @cached_property
     def modes(self) -> Modes:
         subset = self.selection.subset
-        return Modes(self.points(subset), subset.rows[:, :, LOG_POSTERIOR].ravel(), self.run.periods)
+        points = self.points(subset).copy()
+        points[:, self.run.idle] = 0.0
+        return Modes(points, subset.rows[:, :, LOG_POSTERIOR].ravel(), self.run.periods)
 
     @property
     def log_posterior(self) -> Vector:

@@ -15,6 +15,8 @@ WIDTH = 100
 MOST_VALUES = 6  # of a whole number, which then fit on a line
 MOST_MODES = 8  # that are printed; the JSON has all
 MOST_MODE_COLUMNS = 5
+CERTAIN = 0.95  # the probability of a signal that one block always stands for
+MOST_SIGNALS = 12
 MOST_PEAKED = 6  # quantities whose peaks are printed
 
 
@@ -24,6 +26,8 @@ def short(summary: Summary, search: str) -> str:
         _heading(summary, "`niic summary` may find a higher ESS."),
         _estimates(summary, {"ess": "ESS"}, ["q16", "q50", "q84"]),
         _evidence(summary),
+        _counts(summary),
+        _signals(summary),
         _probabilities(summary),
         _peaks(summary),
         _modes(summary),
@@ -38,6 +42,8 @@ def full(summary: Summary, search: str) -> str:
         _heading(summary, "The ESS of all the draws may be higher."),
         _estimates(summary, {"ess_bulk": "bulk ESS", "ess_tail": "tail ESS"}, _LEVELS),
         _evidence(summary) + _best(summary),
+        _counts(summary),
+        _signals(summary),
         _probabilities(summary),
         _peaks(summary),
         _modes(summary),
@@ -170,7 +176,7 @@ def _estimates(summary: Summary, sizes: dict[str, str], levels: Sequence[str]) -
     if not summary["draws"]:
         return []
     rows = []
-    for name, entry in [*summary["parameters"].items(), *summary["derived"].items()]:
+    for name, entry in shown(summary).items():
         checks = [_number(entry[key] and int(entry[key]), ",") for key in sizes]
         checks.append("stuck" if entry["stuck"] else _number(entry["rhat"], ".3f"))
         cells = _moments(entry, levels, figures(entry["ess"]))
@@ -183,7 +189,7 @@ def _estimates(summary: Summary, sizes: dict[str, str], levels: Sequence[str]) -
         )
     lines = table(["", "mean", "sd", *_level_names(levels), *sizes.values(), "R-hat"], rows)
     if summary["derived"]:
-        lines.insert(1 + len(summary["parameters"]), "Derived:")
+        lines.insert(len(lines) - len(summary["derived"]), "Derived:")
     if many_peaked(summary):
         lines.append("* It has several peaks, so these figures describe none of them, and may lie in a gap.")
     return lines
@@ -191,14 +197,72 @@ def _estimates(summary: Summary, sizes: dict[str, str], levels: Sequence[str]) -
 
 def _probabilities(summary: Summary) -> list[str]:
     lines = []
-    for name, entry in summary["parameters"].items():
-        found = entry.get("probabilities", {})
+    for name, entry in shown(summary).items():
+        found = {} if entry.get("count") else entry.get("probabilities", {})
         likeliest = sorted(sorted(found, key=found.get, reverse=True)[:MOST_VALUES], key=int)
         listed = [f"{value}:\0{found[value]:.3g}" for value in likeliest]
         if len(found) > MOST_VALUES:
             listed.append(f"others:\0{1 - sum(map(found.get, likeliest)):.3g}")
         lines += _wrap(f"{name}  {', '.join(listed)}", "  ", "    ") if found else []
     return ["Probabilities of whole numbers:", *lines] if lines else []
+
+
+def shown(summary: Summary) -> dict[str, dict[str, Any]]:
+    """Return the quantities that have a row of their own. Blocks that are not always in use have none."""
+    return {
+        name: entry
+        for name, entry in (summary["parameters"] | summary["derived"]).items()
+        if not entry.get("idle")
+    }
+
+
+def probability(entry: dict[str, Any]) -> str:
+    return _probability(
+        {"value": entry["probability"], "error": entry["error"]} if entry["probability"] is not None else None
+    )
+
+
+def _counts(summary: Summary) -> list[str]:
+    rows = [
+        [str(each["count"]), probability(each), measured(each["log_evidence"])]
+        for each in summary["counts"] or ()
+    ]
+    name = next((name for name, entry in summary["parameters"].items() if entry.get("count")), "")
+    return table([name, "probability", "ln Z"], rows) if len(rows) > 1 else []
+
+
+def telling_signals(summary: Summary) -> list[dict[str, Any]]:
+    """Return the signals, unless they are only the sorted blocks over again."""
+    signals = summary["signals"] or []
+    sure = [each for each in signals if each["probability"] > CERTAIN]
+    return signals if len(summary["counts"] or ()) > 1 or len(sure) < summary["blocks"] else []
+
+
+def _signals(summary: Summary) -> list[str]:
+    if not (signals := telling_signals(summary)):
+        return []
+    listed = sorted(sorted(range(len(signals)), key=lambda k: -signals[k]["probability"])[:MOST_SIGNALS])
+    rows, combs = [], []
+    for k in listed:
+        entries = signals[k]["parameters"]
+        cells = [
+            interval(e["q16"], e["q50"], e["q84"]).text() + " *" * ("peaks" in e) for e in entries.values()
+        ]
+        rows.append([str(k), probability(signals[k]), *cells])
+        combs += [
+            _peak_table(f"* {name} of signal {k}", e["peaks"]) for name, e in entries.items() if "peaks" in e
+        ]
+    lines = ["Signals, with their medians and 68% intervals:", *table(["", "probability", *entries], rows)]
+    lines += [f"`niic summary --json` lists {len(signals) - len(listed)} less likely ones."] * (
+        len(signals) > len(listed)
+    )
+    return lines + [line for comb in combs[:MOST_PEAKED] for line in comb]
+
+
+def _peak_table(name: str, peaks: list[dict[str, Any]]) -> list[str]:
+    rows = [[interval(p["q16"], p["q50"], p["q84"]).text(), _weight(p)] for p in heaviest(peaks)]
+    lines = table(["median (68%)", "weight"], rows) + _rest(peaks)
+    return ["", f"{name} has {len(peaks)} peaks:", *(f"  {line}" for line in lines)]
 
 
 def _evidence(summary: Summary) -> list[str]:
@@ -223,13 +287,15 @@ def _best(summary: Summary) -> list[str]:
         height = f"ln prior + ln L = {_number(best.get('log_posterior'), '.3f')}"
     else:
         height = f"ln L = {best['log_likelihood']:z.3f}"
-    point = ", ".join(f"{name} = {_coordinate(summary, name, x)}" for name, x in best["point"].items())
+    used = [name for name in best["point"] if not summary["parameters"][name].get("idle")]
+    point = ", ".join(
+        f"{name} = {_coordinate(summary, name, x)}" for name, x in best["point"].items() if name in used
+    )
     return _wrap(f"Best point, {height}: {point}", rest="  ")
 
 
 def many_peaked(summary: Summary) -> dict[str, list[dict[str, Any]]]:
-    entries = summary["parameters"] | summary["derived"]
-    return {name: entry["peaks"] for name, entry in entries.items() if "peaks" in entry}
+    return {name: entry["peaks"] for name, entry in shown(summary).items() if "peaks" in entry}
 
 
 def heaviest(peaks: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -251,9 +317,7 @@ def _peaks(summary: Summary) -> list[str]:
     found, lines = many_peaked(summary), []
     # The most widely parted come first, since they are the likeliest cause of the others.
     for name in sorted(found, key=lambda name: -_parting(found[name]))[:MOST_PEAKED]:
-        rows = [[interval(p["q16"], p["q50"], p["q84"]).text(), _weight(p)] for p in heaviest(found[name])]
-        lines += ["", f"{name} has {len(found[name])} peaks:"]
-        lines += [f"  {line}" for line in table(["median (68%)", "weight"], rows) + _rest(found[name])]
+        lines += _peak_table(name, found[name])
     if len(found) > MOST_PEAKED:
         lines.append("`niic summary --json` lists the peaks of the other quantities.")
     return lines[1:]
@@ -272,21 +336,23 @@ def _modes(summary: Summary) -> list[str]:
     modes = summary["modes"]
     if len(modes) < 2:
         return []
-    names = [name for name, entry in summary["parameters"].items() if not entry.get("fixed")]
+    names = [
+        name for name, entry in summary["parameters"].items() if not (entry.get("fixed") or entry.get("idle"))
+    ]
     weights = [mode["weight"] for mode in modes]
     parting = {name: _parting([mode["parameters"][name] for mode in modes], weights) for name in names}
-    shown = sorted(names, key=lambda name: -parting[name])[:MOST_MODE_COLUMNS]
-    shown = (
-        [name for name in names if name in shown and parting[name] >= parting[shown[0]] / 20]
-        if len(shown) < len(names)
+    columns = sorted(names, key=lambda name: -parting[name])[:MOST_MODE_COLUMNS]
+    columns = (
+        [name for name in names if name in columns and parting[name] >= parting[columns[0]] / 20]
+        if len(columns) < len(names)
         else names
     )
     rows = []
     for k, mode in enumerate(modes[:MOST_MODES]):
-        medians = [quantile(mode["parameters"][name]["q50"], mode["parameters"][name]) for name in shown]
+        medians = [quantile(mode["parameters"][name]["q50"], mode["parameters"][name]) for name in columns]
         rows.append([str(k), _weight(mode), *medians])
-    which = "their medians" if shown == names else "the medians in which they differ most"
-    lines = [f"{len(modes)} separate modes, with {which}:", *table(["mode", "weight", *shown], rows)]
+    which = "their medians" if columns == names else "the medians in which they differ most"
+    lines = [f"{len(modes)} separate modes, with {which}:", *table(["mode", "weight", *columns], rows)]
     doubt = ["Until the run has converged, a mode may be only a place where a chain lingered."]
     return lines + _rest(modes) + doubt * (not summary["converged"])
 
@@ -295,7 +361,9 @@ def _mode_tables(summary: Summary) -> list[list[str]]:
     tables = []
     for k, mode in enumerate(summary["modes"][:MOST_MODES] if len(summary["modes"]) > 1 else ()):
         entries = mode["parameters"] | mode["derived"]
-        varying = [name for name in entries if not summary["parameters"].get(name, {}).get("fixed")]
+        varying = [
+            name for name in entries if name in shown(summary) and not shown(summary)[name].get("fixed")
+        ]
         rows = [[name, *_moments(entries[name], _LEVELS, 2)] for name in varying]
         tables.append(
             [

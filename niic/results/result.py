@@ -12,7 +12,7 @@ import numpy as np
 from niic.errors import InputError
 from niic.results import export, figures, report, saved_run, table
 from niic.results.modes import heaviest_first
-from niic.results.part import part
+from niic.results.part import given, part
 from niic.results.posterior import Posterior
 from niic.results.saved_run import Extras, History
 from niic.results.summary import Judgement, judge, summarise
@@ -50,6 +50,16 @@ class Result(Posterior):
             have = f"The summary has {count}, counted from 0" if count else "The run has saved no draws"
             raise InputError(f"There is no mode {k!r}. {have}.")
         return Result(part(self, self.modes.label(self.samples) == labels[k], f"mode {k}", self.reasons))
+
+    def given(self, n: int) -> "Result":
+        """Return the draws with `n` blocks in use. Its `log_evidence` is that of the model with just so many."""
+        if self.run.count is None:
+            raise InputError(
+                "This run has no count of blocks. Name one with count=, or COUNT in the model file."
+            )
+        if not isinstance(n, int | np.integer):
+            raise InputError(f"given takes a whole number of blocks, not {n!r}.")
+        return Result(given(self, int(n), self.reasons))
 
     def __getitem__(self, name: str) -> Vector:
         if name in self.names:
@@ -131,12 +141,17 @@ class Result(Posterior):
         """
         return figures.predictions(self, period, epoch, errors, (xlabel, ylabel))
 
+    def plot_counts(self) -> "Figure":
+        """Draw the probability of each number of blocks, and where the blocks in use lie."""
+        return figures.counts(self)
+
     def figures(self) -> dict[str, Callable[[], "Figure"]]:
         """Return, by file name, the method for each figure for which the run has the material."""
         drawn = len(self.selection.kept) > 1
         possible = dict.fromkeys(["corner", "trace", "autocorrelation", "lag"], drawn)
         possible |= {
             "predict": drawn and "predict" in self.extras,
+            "counts": drawn and self.run.count is not None,
             "tuning": any(self.run.history().values()),
         }
         return {name: getattr(self, f"plot_{name}") for name in possible if possible[name]}

@@ -15,7 +15,7 @@ from niic.errors import InputError
 from niic.results import nii_c
 from niic.state import Matrix
 from niic.stats.convergence import FEWEST_EFFECTIVE
-from niic.stats.labels import Period
+from niic.stats.labels import Period, sort_blocks
 from niic.storage import checkpoint, editions, layout
 from niic.storage.layout import FORMAT
 from niic.storage.lock import is_live
@@ -107,6 +107,22 @@ class SavedRun:
     @cached_property
     def blocks(self) -> list[list[int]]:
         return [[self.names.index(name) for name in block] for block in self.record.get("exchangeable") or ()]
+
+    @cached_property
+    def count(self) -> int | None:
+        """The place in theta of the number of blocks in use."""
+        return self.names.index(self.record["count"]) if self.record.get("count") else None
+
+    @cached_property
+    def idle(self) -> list[int]:
+        """The places of the blocks that a table or figure leaves out: all of them, unless their number is fixed."""
+        if self.count is None:
+            return []
+        prior = self.record["priors"][self.count]
+        return [i for block in self.blocks[int(prior["lower"]) if prior["fixed"] else 0 :] for i in block]
+
+    def sorted(self, thetas: Matrix) -> Matrix:
+        return sort_blocks(thetas, self.blocks, self.count)
 
 
 def from_memory(

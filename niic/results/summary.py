@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from niic.results import modes, verdict
+from niic.results import blocks, modes, verdict
 from niic.results.posterior import Posterior
 from niic.results.saved_run import SavedRun
 from niic.results.selection import SUBSET_PER_CHAIN, Draws, Selection, thinned
@@ -14,7 +14,7 @@ from niic.stats.convergence import FEWEST_DRAWS, are_whole, autocorrelation_time
 from niic.stats.digits import QUANTILES
 from niic.stats.ensemble import ensemble, trapped_in_ladder
 from niic.stats.estimates import estimates
-from niic.stats.labels import Period, circular_mean, sort_blocks, unwrap
+from niic.stats.labels import Period, circular_mean, unwrap
 from niic.storage.reading import ACCEPTED, LOG_POSTERIOR, Chain, TextChain
 
 Summary = dict[str, Any]
@@ -50,8 +50,12 @@ def summarise(posterior: Posterior, judgement: Judgement, draws: Draws, tau: boo
     parameters = plain(judged) if draws.index == selection.subset.index else _parameters(run, draws)
     for name, entry in judged.items():
         parameters[name] |= {flag: entry[flag] for flag in ("trapped", "rounded") if flag in entry}
+    for i in run.idle:
+        parameters[run.names[i]]["idle"] = True
+    if run.count is not None:
+        parameters[run.names[run.count]]["count"] = True
     if tau and draws.count:
-        thetas = sort_blocks(draws.thetas, run.blocks)
+        thetas = run.sorted(draws.thetas)
         for i in run.free:
             time = autocorrelation_time(unwrap(thetas[:, :, i], run.periods[i]))
             parameters[run.names[i]] |= {"tau": time.tau * draws.index.step, "tau_reliable": time.reliable}
@@ -81,6 +85,9 @@ def summarise(posterior: Posterior, judgement: Judgement, draws: Draws, tau: boo
         "log_evidence": report.get("log_evidence"),
         "search": search and {key: search.get(key) for key in ("level", "smallest_basin", "unseen_mass")},
         "best": _best(run, draws),
+        "blocks": sum(block[0] not in run.idle for block in run.blocks),
+        "counts": blocks.counts(posterior, draws),
+        "signals": blocks.signals(posterior, draws),
         "modes": modes.describe(posterior, draws),
         "parameters": parameters,
         "derived": derived,
@@ -109,7 +116,7 @@ def nan_note(calls: int, names: list[str], theta: Any) -> str:
 
 
 def _parameters(run: SavedRun, draws: Draws) -> dict[str, dict[str, Any]]:
-    thetas = sort_blocks(draws.thetas, run.blocks)
+    thetas = run.sorted(draws.thetas)
     parameters = plain({name: _parameter(run, i, thetas[:, :, i]) for i, name in enumerate(run.names)})
     # A chain that accepts no move has no spread for another reason.
     if draws.count and isinstance(run.chains[0], TextChain) and np.ptp(draws.rows[0, :, ACCEPTED]):
@@ -158,7 +165,7 @@ def _trapped_in_ladder(run: SavedRun, hot: list[Chain], selection: Selection) ->
         return []
     rows = thinned(selection.kept, SUBSET_PER_CHAIN)
     thetas = np.array([chain.take(rows)[:, :LOG_POSTERIOR] for chain in (*run.chains, *hot)])
-    thetas = sort_blocks(thetas, run.blocks)
+    thetas = run.sorted(thetas)
 
     def trapped(series: Matrix, period: Period) -> bool:
         series = unwrap(series, period, circular_mean(series[:cold], period) if period else None)
@@ -185,7 +192,7 @@ def _describe(series: Matrix, period: Period = None, discrete: bool = False) -> 
 
 
 def _named(run: SavedRun, theta: Any) -> dict[str, float]:
-    return dict(zip(run.names, sort_blocks(np.asarray(theta, dtype=float), run.blocks)))
+    return dict(zip(run.names, run.sorted(np.asarray(theta, dtype=float))))
 
 
 def _best(run: SavedRun, draws: Draws) -> dict[str, Any] | None:
@@ -213,10 +220,15 @@ def _notes(
         notes.append("Counts of calls, rates and round trips date from the last checkpoint.")
     if report.get("nan_calls"):
         notes.append(nan_note(report["nan_calls"], run.names, report["nan_point"]))
-    if run.blocks:
-        firsts = [run.names[block[0]] for block in run.blocks]
+    if run.count is not None and run.record["priors"][run.count]["fixed"] is False:
+        notes.append(
+            f"The blocks are described by their signals. `given` has the draws for each {run.names[run.count]}."
+        )
+    elif len(firsts := [run.names[block[0]] for block in run.blocks if block[0] not in run.idle]) > 1:
         notes.append(f"Exchangeable blocks are sorted so that {' < '.join(firsts)}.")
-    if angles := [name for name, entry in parameters.items() if entry.get("periodic")]:
+    if angles := [
+        name for name, entry in parameters.items() if entry.get("periodic") and not entry.get("idle")
+    ]:
         notes.append(f"Statistics of {verdict.listing(angles)} are circular: taken about the mean direction.")
     if undefined := {name: entry["undefined"] for name, entry in derived.items() if entry.get("undefined")}:
         counts = verdict.listing([f"{name} at {count:,} draws" for name, count in undefined.items()])

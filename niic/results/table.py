@@ -25,6 +25,7 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "[": "{[}",
     "*": "{*}",
     "−": "$-$",
+    "±": r"$\pm$",
     "∞": r"$\infty$",
     "☉": r"$\odot$",
     "⊙": r"$\odot$",
@@ -89,19 +90,36 @@ def _rows(
         return estimate(interval(entry["q16"], entry["q50"], entry["q84"]))
 
     priors = dict(zip(run.names, map(_prior, run.record["priors"])))
-    for name, entry in (summary["parameters"] | summary["derived"]).items() if summary["draws"] else ():
-        pieces = re.split(r"((?<!\\)\$.+?(?<!\\)\$)", labels[name]) if name in labels else [name]
-        title = "".join(piece if k % 2 else text(piece) for k, piece in enumerate(pieces))
-        cells = [title, text(run.units.get(name, "")), text(priors.get(name, "derived"))]
+
+    def rows(cells: list[str], entry: dict[str, Any]) -> Iterator[list[str]]:
         if "peaks" not in entry:
             yield [*cells, posterior(entry)]
-            continue
+            return
         yield [*cells, text(f"{len(entry['peaks'])} peaks, with their weights:")]
         shown = report.heaviest(entry["peaks"])
         for peak in shown:
             yield ["", "", "", posterior(peak) + text(f", {_percent(peak['weight'])}")]
         if len(shown) < len(entry["peaks"]):
             yield ["", "", "", text(f"the others, {_percent(1 - sum(peak['weight'] for peak in shown))}")]
+
+    for name, entry in report.shown(summary).items() if summary["draws"] else ():
+        pieces = re.split(r"((?<!\\)\$.+?(?<!\\)\$)", labels[name]) if name in labels else [name]
+        title = "".join(piece if k % 2 else text(piece) for k, piece in enumerate(pieces))
+        cells = [title, text(run.units.get(name, "")), text(priors.get(name, "derived"))]
+        if entry.get("count") and not entry.get("fixed"):
+            yield [*cells, text("with these probabilities:")]
+            yield from (
+                ["", "", "", text(f"{each['count']}: {report.probability(each)}")]
+                for each in summary["counts"]
+            )
+        else:
+            yield from rows(cells, entry)
+    for k, signal in enumerate(report.telling_signals(summary)):
+        yield [text(f"Signal {k}"), "", "", text(f"probability {report.probability(signal)}")]
+        for (member, entry), i in zip(signal["parameters"].items(), run.blocks[0]):
+            yield from rows(
+                [text(member), text(run.units.get(run.names[i], "")), text(priors[run.names[i]])], entry
+            )
 
 
 def _notes(summary: Summary) -> list[str]:

@@ -101,7 +101,7 @@ def _run(job: Job, options: Options, display: Display, ranks: "Leader | None") -
         else:
             done = Completed(sink.record, settings.results_dir)
         done.error, done.signal = error, signal.SIGINT if stop.stopped_by == "SIGINT" else signals.received
-        return done if error else _with_extras(done, model)
+        return done if error else _with_extras(done, model, tuner)
 
 
 def _check(options: Options, job: Job) -> None:
@@ -136,13 +136,19 @@ def _close(stop: loop.Stop, tuner: Tuner, team: Team, sink: Sink, model: "Model"
     return stop.error
 
 
-def _with_extras(done: Completed, model: "Model") -> Completed:
+def _with_extras(done: Completed, model: "Model", tuner: Tuner) -> Completed:
     """Add the data, and what `derived`, `predict` and `pointwise` give, while the model is at hand."""
-    if not (model.derived_names or model.predict or model.pointwise or model.observed):
+    if not (model.derived_names or model.predict or model.pointwise or model.observed or model.count):
         return done
     try:
         found = extras.compute(model.derived, model.derived_names, model.predict, model.table, done.result)
         found |= extras.observations(model.pointwise, model.observed, done.result)
+        for n, rows in tuner.draws_by_count().items():
+            done.result.extras = own = extras.given(n, rows)
+            some = extras.compute(
+                model.derived, model.derived_names, model.predict, model.table, done.result.given(n)
+            )
+            found |= own | {f"given{n}.{key}": value for key, value in some.items()}
         done.extras = done.result.extras = found
         if done.folder and found:
             content = io.BytesIO()

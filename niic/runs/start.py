@@ -34,7 +34,7 @@ def fresh(job: Job, model: "Model", say: Say) -> Start:
     settings = job.settings
     points = None if job.start is None else start_points.read(job.start, settings, model.priors, say)
     seed = settings.init_rand_seed if settings.init_rand_seed > 0 else 1 + int.from_bytes(os.urandom(6))
-    tuner = new_tuner(settings, model.priors, model.target, model.blocks, seed, points)
+    tuner = new_tuner(settings, model.priors, model.target, model.blocks, seed, points, model.count)
     if failure := tuner.start():
         raise model.error(failure)
     return Start(
@@ -56,7 +56,7 @@ def resumed(job: Job, model: "Model", results: ResultsDir, say: Say) -> Start:
         say("The run keeps the start that it began with, so the new Start has no effect.")
     lengths = {name: length for name, (length, _) in found.ends.items()}
     space.check(settings, len(record["names"]), results.path, sum(lengths.values()))
-    tuner = new_tuner(settings, model.priors, model.target, model.blocks, record["seed"])
+    tuner = new_tuner(settings, model.priors, model.target, model.blocks, record["seed"], count=model.count)
     try:
         tuner.restore(found.state)
     except UnfitState as unfit:
@@ -151,6 +151,7 @@ def new_record(settings: Settings, model: "Model", seed: int) -> dict[str, Any]:
         "names": names,
         "priors": model.priors.describe(),
         "exchangeable": [[names[i] for i in block] for block in model.blocks],
+        "count": model.count and model.count.name,
         "labels": model.labels,
         "units": model.units,
         "hashes": model.hashes,

@@ -10,12 +10,18 @@ Period = tuple[float, float] | None
 Blocks = Sequence[Sequence[int]] | Indices
 
 
-def sort_blocks(draws: Matrix, blocks: Blocks) -> Matrix:
-    """Return `draws`, shape (..., n_parm), with the exchangeable blocks in order of their first members."""
+def sort_blocks(draws: Matrix, blocks: Blocks, count: int | None = None) -> Matrix:
+    """Return `draws`, shape (..., n_parm), with the exchangeable blocks in order of their first members.
+
+    If the number in use has the place `count`, the others stay behind them.
+    """
     if len(blocks) < 2:
         return draws
     columns = np.asarray(blocks)
-    order = np.argsort(draws[..., columns[:, 0]], axis=-1, kind="stable")
+    keys = draws[..., columns[:, 0]]
+    if count is not None:
+        keys = np.where(np.arange(len(columns)) < draws[..., [count]], keys, np.inf)
+    order = np.argsort(keys, axis=-1, kind="stable")
     ordered = draws.copy()
     ordered[..., columns] = np.take_along_axis(draws[..., columns], order[..., None], axis=-2)
     return ordered

@@ -90,7 +90,8 @@ def _changed_inputs(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
     parts = [part for part in ("data", "model", "prior") if old["hashes"][part] != new["hashes"][part]]
     unlike = [before["name"] for before, now in zip(old["priors"], new["priors"]) if before != now]
     named = {"prior": f"prior of {', '.join(unlike)}"} if unlike else {}
-    return [f"the {named.get(part, part)} has changed" for part in parts]
+    counted = ["COUNT has changed"] * (old.get("count") != new["count"])
+    return counted + [f"the {named.get(part, part)} has changed" for part in parts]
 
 
 def _changed_settings(old: dict[str, Any], settings: Settings) -> list[str]:

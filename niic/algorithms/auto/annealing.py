@@ -49,7 +49,7 @@ def anneal(space: Space, blocks: Indices, steps: int, rng: np.random.Generator) 
         for attempt in range(constants.ANNEALING_TRIES):
             mixture = proposal.of_pool(space, pool, rng)
             walk, pool = yield from sampling.begin(
-                tempered, blocks, mixture, pool, pool.sample, steps << attempt, 0.4, rng
+                tempered, blocks, sampling.Proposal(mixture), pool, pool.sample, steps << attempt, 0.4, rng
             )
             mixed = sampling.rough_ess(space, walk).min() > constants.ANNEALING_ESS * sampling.WALKERS
             if mixed and sampling.drift(walk) < 2 * constants.SCORE_LIMIT:

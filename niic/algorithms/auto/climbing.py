@@ -20,7 +20,7 @@ def climb(problem: Problem, state: State, origins: Sample | Climbers, independen
         return take(known.climbers(), slice(0))
     if isinstance(origins, Climbers):
         climbers = origins
-    elif space.size > constants.SHARED_AXES and known.log_posterior.size:
+    elif space.size > constants.SHARED_AXES and known.log_posterior.size and not state.block_search:
         top = take(known.shapes, [known.log_masses.argmax()])
         axes = top.roots * space.slopes(top.means) / space.slopes(origins.points)[:, None]
         climbers = Climbers(origins.points, origins.log_posterior, axes)
@@ -30,7 +30,7 @@ def climb(problem: Problem, state: State, origins: Sample | Climbers, independen
     climbs = yield from optimiser.climb(space, climbers, known.best, recognise)
     found = peaks.of_climbers(take(climbs.ends, climbs.known < 0), state.blocks, state.step)
     again = climbs.known[climbs.known >= 0]
-    if state.latest and not state.rough.columns.size:
+    if state.latest and not state.rough_columns.size:
         # A peak that the mixture already covers is another witness of the nearest one like it.
         points, level = found.shapes.means, np.zeros(known.log_posterior.size)
         nearest, _ = highest(known.shapes, level, space.periodic, points)
@@ -42,7 +42,7 @@ def climb(problem: Problem, state: State, origins: Sample | Climbers, independen
     state.peaks = peaks.pruned(peaks.add(space, known._replace(discoveries=counts), found))
     if state.latest and found.log_posterior.size:
         state.peaks = peaks.connected(space, state.peaks, state.latest.walk.trace.sample.points)
-    if not state.rough.columns.size:
+    if not state.rough_columns.size:
         _keep_shoulders(problem, state, climbs.path)
     return climbs.ends
 
@@ -56,7 +56,7 @@ def climb_and_follow(
     large = state.shares() > constants.NEW_MASS
     is_new = large & ~np.isin(state.peaks.shapes.means.sum(axis=1), known.sum(axis=1))
     is_new &= is_new.cumsum() <= constants.OUTLIERS
-    if is_new.any() and large.sum() > 1 and 1 < space.size <= constants.SHARED_AXES:
+    if is_new.any() and large.sum() > 1 and 1 < space.size <= constants.SHARED_AXES and not state.by_blocks:
         places, whence = yield from optimiser.follow(
             space,
             take(state.peaks.climbers(), is_new),
@@ -101,6 +101,16 @@ def from_start(problem: Problem, state: State, rng: np.random.Generator) -> Call
     state.peaks = state.peaks._replace(given=np.ones(state.peaks.log_posterior.size, bool))
 
 
+def from_hints(problem: Problem, state: State, rng: np.random.Generator) -> Calls[None]:
+    """Climb from the best hint, if it may lead above the known peaks. A run that begins so needs no rough start."""
+    assert state.hints is not None
+    sample, state.hints = (yield from problem.space.evaluate(state.hints)), None
+    best = take(sample, [sample.log_posterior.argmax()])
+    if best.log_posterior[0] > state.peaks.best - constants.NEGLIGIBLE_PEAK:
+        yield from climb(problem, state, best, False)
+        state.climbs, state.rebuilt_at = max(state.climbs, 1), state.calls
+
+
 def first(problem: Problem, state: State, rng: np.random.Generator) -> Calls[None]:
     """Climb from the best of a few draws from the prior."""
     space, quick = problem.space, problem.search == "quick"
@@ -120,7 +130,7 @@ def first(problem: Problem, state: State, rng: np.random.Generator) -> Calls[Non
 
 def for_witnesses(problem: Problem, state: State, rng: np.random.Generator) -> Calls[None]:
     """Search again, blind to the peaks that lack witnesses, so that finding one again means something."""
-    space, unseen = problem.space, verdict.unseen(problem, state)
+    space, unseen = problem.space, verdict.unseen_peaks(problem, state)
     stalled = unseen.masses.sum() > 0.7 * state.last_unseen and state.climbs > 2 * constants.FIRST_CLIMBS
     state.stalls, state.last_unseen = (
         max(state.stalls + (1 if stalled else -1), 0),
@@ -135,7 +145,7 @@ def for_witnesses(problem: Problem, state: State, rng: np.random.Generator) -> C
     yield from climb_and_follow(problem, state, starts.independent(sample, count), True)
     state.climbs += count
     if state.stalls:
-        sure = verdict.unseen(problem, state).masses[0] < constants.NEW_MASS
+        sure = verdict.unseen_peaks(problem, state).masses[0] < constants.NEW_MASS
         sure[state.peaks.witnesses().argmax()] = True
         reference = take(state.peaks, sure)
         sample = yield from _with_tempered(problem, sample, reference, rng)

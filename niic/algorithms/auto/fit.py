@@ -8,7 +8,8 @@ import numpy as np
 
 from niic.algorithms.auto import constants
 from niic.algorithms.auto.records import stack, take
-from niic.kernel.gaussians import LOG_DENSITY, Mixture, densities, gaussians, plain_mixture
+from niic.algorithms.auto.space import Space
+from niic.kernel.gaussians import Mixture, densities, gaussians, plain_mixture
 from niic.state import Indices, Matrix, Vector
 
 
@@ -21,6 +22,10 @@ class Component(NamedTuple):
     mean: Vector
     root: Matrix
     weight: float
+
+
+def of_prior(space: Space) -> Mixture:
+    return plain_mixture(gaussians(space.centre[None], np.diag(space.spread)[None]), np.zeros(1))
 
 
 def kish_size(weights: Vector) -> float:
@@ -198,11 +203,10 @@ def combine(mixtures: list[Mixture], weights: Vector) -> Mixture:
     return Mixture(take(components, firsts), np.log(sums), in_flow[firsts], flow)
 
 
-def stacking_weights(mixtures: list[Mixture], cloud: Cloud, periodic: Indices) -> Vector:
-    """Return the shares of these mixtures that best predict points which they were not fitted to."""
-    logs = np.array([densities(mixture, periodic, cloud.points)[0][:, LOG_DENSITY] for mixture in mixtures])
+def stacking_weights(logs: Matrix, weights: Vector) -> Vector:
+    """Return the shares of some densities that best predict held-out points, given a row of ln of each."""
     logs = np.maximum(logs, -1e300)
-    relative, shares = np.exp(logs - logs.max(axis=0)), np.ones(len(mixtures)) / len(mixtures)
+    relative, shares = np.exp(logs - logs.max(axis=0)), np.ones(len(logs)) / len(logs)
     for _ in range(30):
-        shares *= relative @ (cloud.weights / (shares @ relative + 1e-300)) / cloud.weights.sum()
+        shares *= relative @ (weights / (shares @ relative + 1e-300)) / weights.sum()
     return shares

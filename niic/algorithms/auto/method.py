@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from niic.algorithms.auto import climbing, constants, mirroring, scanning, verdict, walking
+from niic.algorithms.auto.blocks import searching
 from niic.algorithms.auto.space import Calls
 from niic.algorithms.auto.state import Problem, State
 
@@ -16,11 +17,15 @@ class Phase(NamedTuple):
 
 
 START = Phase("starting", climbing.from_start)
+HINTS = Phase("searching", climbing.from_hints)
 FIRST_CLIMBS = Phase("searching", climbing.first)
 WITNESSES = Phase("searching", climbing.for_witnesses)
 SMALL_BASINS = Phase("searching", climbing.for_small_basins)
 EXAMINE = Phase("searching", scanning.examine)
 SCAN = Phase("scanning", scanning.scan)
+EARLY_BLOCK_SCAN = Phase("scanning", searching.from_peak)
+BLOCK_SCAN = Phase("scanning", searching.from_draws)
+REBUILD = Phase("scanning", searching.rebuild)
 MIRROR = Phase("searching", mirroring.mirror)
 ANNEAL = Phase("annealing", walking.anneal)
 WALK = Phase("sampling", walking.walk)
@@ -30,17 +35,28 @@ def next_phase(problem: Problem, state: State) -> Phase | None:
     """Return None once every check has passed."""
     if not state.step and len(state.start):
         return START
+    if state.hints is not None:
+        return HINTS
     if not state.climbs:
         return FIRST_CLIMBS
     if problem.search == "quick" and not state.draws:
         return WALK  # its model is costly, so the first provisional draws come before all else
+    if state.block_search and len(state.blocks) > 2 and state.rebuilt_at is None:
+        return REBUILD
+    if (
+        state.block_search
+        and searching.is_early(state)
+        and _lacks_draws(problem, state)
+        and state.calls < constants.STALE * state.walked_at + constants.FIRST_ANSWER
+    ):
+        return EARLY_BLOCK_SCAN
     if state.peaks.best > state.examined_height + constants.MUCH_HIGHER and not verdict.trusts_start(
         problem, state
     ):
         return EXAMINE
     if not (state.draws and state.latest) or state.annealed:
         return WALK
-    failed, rough = verdict.failures(problem, state, state.draws), state.rough.columns.size > 0
+    failed, rough = verdict.failures(problem, state, state.draws), state.rough_columns.size > 0
     settled = verdict.settled(failed)
     search_calls, walk_calls = state.search_calls, state.calls - state.search_calls
 
@@ -49,6 +65,11 @@ def next_phase(problem: Problem, state: State) -> Phase | None:
         return WALK
     if problem.search == "quick" and state.latest.walk.steps < state.planned_steps:
         return WALK
+    if state.block_search:
+        # Later trials start from the draws, which must therefore keep up.
+        lagging = not settled and walk_calls < constants.WALK_SHARE * search_calls
+        if _lacks_draws(problem, state) or lagging or not (state.pool and state.stakes(problem.space)):
+            return WALK
     if not settled and not rough:
         if state.trouble >= constants.TROUBLE * (1 + state.anneals) and state.anneals < constants.ANNEALS:
             return ANNEAL
@@ -61,10 +82,17 @@ def next_phase(problem: Problem, state: State) -> Phase | None:
     if verdict.level(problem, state) != "quick" and (covers or rough) and mirroring.is_due(state):
         return MIRROR
     if verdict.lacks_witnesses(problem, state):
+        by_peaks, (bound, short) = verdict.unseen_peaks(problem, state), verdict.unseen_blocks(problem, state)
+        if state.block_search and (short or (bound > by_peaks.bound and not by_peaks.short.any())):
+            return BLOCK_SCAN
         return SCAN if rough else WITNESSES
     if verdict.draws_lacking(problem, state) and (settled or walk_calls > 3 * constants.MOST_DRAWS):
         return SMALL_BASINS
     return WALK if failed else None
+
+
+def _lacks_draws(problem: Problem, state: State) -> bool:
+    return not state.draws or verdict.new_share(problem, state, state.draws) > constants.AFRESH
 
 
 def take_step(problem: Problem, state: State, phase: Phase, seed: int) -> Calls[None]:
@@ -79,7 +107,7 @@ def take_step(problem: Problem, state: State, phase: Phase, seed: int) -> Calls[
         state.escalated |= modes.size > max(np.unique(peaks.mode[peaks.given]).size, 1) and verdict.settled(
             verdict.failures(problem, state, state.draws)
         )
-    state.escalated |= state.rough.columns.size > 0 or state.anneals > 0
+    state.escalated |= state.rough_columns.size > 0 or state.anneals > 0
 
 
 def count_calls(state: State, phase: Phase, calls: int) -> None:

@@ -10,7 +10,6 @@ from niic.algorithms.auto.records import take
 from niic.algorithms.auto.space import Calls, in_order
 from niic.algorithms.auto.state import Problem, State
 from niic.algorithms.auto.symmetries import Maps
-from niic.kernel.evaluate import thetas
 from niic.state import Indices
 
 NUDGE = 1e-3  # of an axis, over which a map is taken to be linear
@@ -41,7 +40,7 @@ def mirror(problem: Problem, state: State, rng: np.random.Generator) -> Calls[No
 def _find_maps(problem: Problem, state: State) -> Calls[Maps]:
     """Return the candidates that take the largest peak to another place nearly as high."""
     space, top = problem.space, take(state.peaks, [state.peaks.log_masses.argmax()])
-    theta = thetas(space.prior, space.standard(top.shapes.means)[0])[0]
+    theta = space.thetas(top.shapes.means)[0]
     maps = symmetries.candidates(problem.priors, theta, constants.MAPS_PER_PARAMETER * (space.size + 3))
     count = len(maps.sign)
     images = symmetries.images(space, problem.priors, maps, top.shapes.means.repeat(count, axis=0))

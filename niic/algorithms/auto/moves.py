@@ -15,6 +15,7 @@ from niic.kernel.gaussians import (
     Mixture,
     component_steps,
     densities,
+    log_density,
 )
 from niic.state import Indices, Matrix, Vector
 
@@ -32,14 +33,14 @@ def _sizes(n: int, rng: np.random.Generator) -> Vector:
     return constants.SMALLEST_STEP ** rng.random(n) ** 2  # type: ignore[no-any-return]
 
 
-def component_step(space: Space, mixture: Mixture, points: Matrix, rng: np.random.Generator) -> Proposal:
+def component_step(periodic: Indices, mixture: Mixture, points: Matrix, rng: np.random.Generator) -> Proposal:
     """Step in the shape of a component that could have made each point.
 
     A third are pCN steps, which leave the component's Gaussian invariant and so stay long in many dimensions.
     The others are random walks, along all of its axes or along one.
     """
     n, n_free = points.shape
-    before, labels = densities(mixture, space.periodic, points, np.asarray(rng.random(n)))
+    before, labels = densities(mixture, periodic, points, np.asarray(rng.random(n)))
     kinds, chosen = rng.integers(3, size=n), np.maximum(labels, 0)
     is_pcn, sizes = (
         kinds == 0,
@@ -47,12 +48,10 @@ def component_step(space: Space, mixture: Mixture, points: Matrix, rng: np.rando
     )
     noise = sizes[:, None] * rng.standard_normal((n, n_free))
     noise[kinds == 2] *= np.arange(n_free) == rng.integers(n_free, size=(np.count_nonzero(kinds == 2), 1))
-    moved = component_steps(
-        mixture, space.periodic, chosen, points, np.sqrt(1 - (is_pcn * sizes) ** 2), noise
-    )
+    moved = component_steps(mixture, periodic, chosen, points, np.sqrt(1 - (is_pcn * sizes) ** 2), noise)
     refused = (labels < 0) | np.isnan(moved[:, 0])
     moved[refused] = points[refused]
-    after, _ = densities(mixture, space.periodic, moved, chosen)
+    after, _ = densities(mixture, periodic, moved, chosen)
     change = after - np.where(refused[:, None], 0.0, before)
     log_hastings = (
         change[:, LOG_RESPONSIBILITY] - change[:, LOG_JACOBIAN] + 0.5 * change[:, DISTANCE] * is_pcn
@@ -73,4 +72,4 @@ def one_coordinate(
     log_hastings = redrawn * (space.log_prior(points) - space.log_prior(moved))
     # A redraw treats all blocks alike, so it may change their order.
     moved = space.wrap(np.where(redrawn[:, None], in_order(moved, blocks), moved))
-    return Proposal(moved, log_hastings, densities(mixture, space.periodic, moved)[0][:, LOG_DENSITY])
+    return Proposal(moved, log_hastings, log_density(mixture, space.periodic, moved))

@@ -95,6 +95,36 @@ def add(space: Space, peaks: Peaks, found: Peaks) -> Peaks:
     return peaks
 
 
+def marginals(peaks: Peaks, columns: Indices, log_evidence: float = -math.inf) -> Peaks:
+    """Return the peaks in some coordinates, a row of which is given for each. Their masses become shares."""
+    means = np.take_along_axis(peaks.shapes.means, columns, axis=1)
+    axes = np.take_along_axis(peaks.shapes.roots, columns[:, None], axis=2)
+    found = of_climbers(Climbers(means, peaks.log_posterior, axes), columns[:0])
+    return found._replace(
+        log_posterior=np.log(peaks.shares(log_evidence) + 1e-300) - found.shapes.log_volumes
+    )
+
+
+def leaders(space: Space, peaks: Peaks) -> Indices:
+    """Return for each peak the heaviest one in whose bulk it lies, which may be itself."""
+    found, floor = np.full(peaks.log_posterior.size, -1), -0.5 * constants.SAME_PEAK * max(space.size, 4)
+    for k in np.argsort(-peaks.log_masses).tolist():
+        if found[k] < 0:
+            rows = np.flatnonzero(found < 0)
+            near = highest(
+                take(peaks.shapes, [k]), np.zeros(1), space.periodic, peaks.shapes.means[rows], floor
+            )
+            found[rows[near[0] == 0]] = found[k] = k
+    return found
+
+
+def merged(space: Space, peaks: Peaks) -> Peaks:
+    """Give the mass of each peak to its leader."""
+    rows, numbers = np.unique(leaders(space, peaks), return_inverse=True)
+    kept, masses = take(peaks, rows), np.bincount(numbers, peaks.shares()) + 1e-300
+    return kept._replace(log_posterior=np.log(masses) - kept.shapes.log_volumes, mode=rows, orbit=rows)
+
+
 def joined(labels: Indices, first: Indices, second: Indices) -> Indices:
     """Give the members of each pair, and all that share a label with either, one label."""
     labels = labels.copy()

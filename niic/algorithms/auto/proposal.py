@@ -10,12 +10,8 @@ from niic.algorithms.auto.peaks import Peaks
 from niic.algorithms.auto.records import stack, take
 from niic.algorithms.auto.sampling import PooledDraws, Walk, weigh
 from niic.algorithms.auto.space import Space, in_order
-from niic.kernel.gaussians import LOG_DENSITY, Mixture, densities, gaussians, plain_mixture
+from niic.kernel.gaussians import Mixture, gaussians, log_density, plain_mixture
 from niic.state import Indices, Matrix, Vector
-
-
-def of_prior(space: Space) -> Mixture:
-    return plain_mixture(gaussians(space.centre[None], np.diag(space.spread)[None]), np.zeros(1))
 
 
 def _matter(peaks: Peaks) -> Indices:
@@ -32,7 +28,7 @@ def of_peaks(peaks: Peaks, power: float = 1.0) -> Mixture:
 
 def uncovered(space: Space, walk: Walk, points: Matrix, log_posterior: Vector) -> np.ndarray:
     """Say at which peaks the walk's mixture falls far short of the posterior."""
-    log_densities = densities(walk.mixture, space.periodic, points)[0][:, LOG_DENSITY]
+    log_densities = walk.proposal.log_density(space, points)
     log_evidence = walk.evidence().value
     slack = math.log(constants.COVERED) + constants.COVERED_PER_DIMENSION * space.size
     # A weight that many of the draws have is no sign of anything new, unless it is out of all reach.
@@ -43,10 +39,10 @@ def uncovered(space: Space, walk: Walk, points: Matrix, log_posterior: Vector) -
 def _defensive(space: Space, shoulders: Peaks) -> tuple[list[Mixture], list[float]]:
     """Return the parts that reach beyond the draws so far, and their shares."""
     if not shoulders.log_posterior.size:
-        return [of_prior(space)], [constants.PRIOR_SHARE]
+        return [fit.of_prior(space)], [constants.PRIOR_SHARE]
     log_weights = 0.3 * shoulders.log_masses  # evened out, since the small ones reach furthest
     evened = plain_mixture(shoulders.shapes, log_weights - np.logaddexp.reduce(log_weights))
-    return [of_prior(space), evened], [constants.PRIOR_SHARE, constants.SHOULDER_SHARE]
+    return [fit.of_prior(space), evened], [constants.PRIOR_SHARE, constants.SHOULDER_SHARE]
 
 
 def _scaled(mixture: Mixture, factor: float) -> Mixture:
@@ -84,10 +80,10 @@ def first(
 
 def of_pool(space: Space, pool: PooledDraws, rng: np.random.Generator) -> Mixture:
     """Fit the draws alone, where no peaks are known."""
-    training, held_out = _divide(pool._replace(weights=np.minimum(pool.weights, constants.HEAVIEST)))
+    training, held_out = divided(pool._replace(weights=np.minimum(pool.weights, constants.HEAVIEST)))
     families = _whole_fits(space, training, True, rng)
     shares = _shares(space, families, held_out)
-    return _blend([*families, of_prior(space)], [*shares, constants.PRIOR_SHARE])
+    return _blend([*families, fit.of_prior(space)], [*shares, constants.PRIOR_SHARE])
 
 
 def refined(
@@ -104,12 +100,12 @@ def refined(
     `new_share` of the posterior is in peaks that the pool knows nothing of. With `whole`, one fit ignores
     the peaks, in case they are parts of one mode.
     """
-    training, held_out = _divide(pool)
+    training, held_out = divided(pool)
     laplace, modes = of_peaks(peaks), peaks.mode[_matter(peaks)]
     # Draws that no peak explains go with the largest mode if that holds nearly all, or else by themselves.
     largest = modes[laplace.log_weights.argmax()]
     single = np.exp(laplace.log_weights) @ (modes == largest) > 0.99
-    seeds = _blend([laplace, of_prior(space)], [1.0, constants.PRIOR_SHARE])
+    seeds = _blend([laplace, fit.of_prior(space)], [1.0, constants.PRIOR_SHARE])
     by_mode = fit.refit(seeds, training, space.periodic, rng, np.append(modes, largest if single else -1))
     families = [
         laplace,
@@ -124,13 +120,13 @@ def refined(
 
 def emphasised(space: Space, pool: PooledDraws, last: Walk) -> PooledDraws:
     """Where the last mixture fell short there is likely more beyond, so let those draws count for more."""
-    excess = weigh(space, last.mixture, pool.sample).log_weights - last.evidence().value
+    excess = weigh(space, last.proposal, pool.sample).log_weights - last.evidence().value
     weights = np.minimum(pool.weights, constants.HEAVIEST)
     raised = weights * np.exp(0.5 * np.fmax(excess, 0.0).clip(max=math.log(constants.FAR_WEIGHT)))
     return pool._replace(weights=raised * (weights.sum() / raised.sum()))
 
 
-def _divide(pool: PooledDraws) -> tuple[fit.Cloud, fit.Cloud]:
+def divided(pool: PooledDraws) -> tuple[fit.Cloud, fit.Cloud]:
     """Return the draws to fit, and those to judge the fits by."""
     cloud = fit.Cloud(pool.sample.points, pool.weights)
     held_out = pool.walkers % constants.HOLD_OUT == 0
@@ -143,7 +139,9 @@ def _whole_fits(space: Space, cloud: fit.Cloud, plain: bool, rng: np.random.Gene
 
 
 def _shares(space: Space, families: list[Mixture], held_out: fit.Cloud) -> Vector:
-    shares = fit.stacking_weights(families, held_out, space.periodic)
+    shares = fit.stacking_weights(
+        np.array([log_density(each, space.periodic, held_out.points) for each in families]), held_out.weights
+    )
     shares *= shares > constants.SMALLEST_FAMILY
     return shares / shares.sum()  # type: ignore[no-any-return]
 

@@ -1,35 +1,41 @@
 """What `auto` says of its state: the draws, the evidence, the depth of the search and the failed checks."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from niic.algorithms.auto import constants, forecast, verdict, walking
-from niic.algorithms.auto.sampling import WALKERS
+from niic.algorithms.auto import constants, forecast, sampling, verdict, walking
 from niic.algorithms.auto.state import CheckedWalk, Problem, State
-from niic.kernel.evaluate import thetas
 from niic.state import LOG_LIKELIHOOD, LOG_PRIOR, Matrix, log_likelihood_key
 from niic.stats.jackknife import Estimate
 
 
-def chain_rows(problem: Problem, draws: CheckedWalk, rng: np.random.Generator) -> dict[int, Matrix]:
+RESUME = "Resume the run, with a larger budget if it has reached one."
+
+
+def numbered(rows: Matrix, stride: int) -> Matrix:
+    """Add the iteration and the number of moves so far to rows of theta and ln posterior."""
+    moved = np.append(True, (rows[1:, :-1] != rows[:-1, :-1]).any(axis=1))
+    return np.column_stack([rows, stride * np.arange(1, len(rows) + 1), moved.cumsum()])
+
+
+def chain_rows(
+    problem: Problem, draws: CheckedWalk, to_thetas: Callable[[Matrix], Matrix], rng: np.random.Generator
+) -> dict[int, Matrix]:
     """Return the rows of each chain, and its ln L."""
-    walk, points = draws.walk, walking.chains(problem, draws.walk)
+    walk, points = draws.walk, walking.chains(draws.walk, to_thetas)
     values = walk.series(walk.trace.sample.values).reshape(*points.shape[:2], -1)
-    moved = np.ones(points.shape[:2])
-    moved[:, 1:] = (points[:, 1:] != points[:, :-1]).any(axis=2)
-    if len(problem.blocks):
-        # The walkers keep the blocks in order, and every order is as likely.
-        blocks = np.array(problem.blocks)
-        order = rng.random((*points.shape[:2], len(blocks))).argsort(axis=2)
-        points[..., blocks] = np.take_along_axis(points[..., blocks], order[..., None], axis=2)
-    iterations = walk.stride * np.arange(1, points.shape[1] + 1)
     rows = {}
     for k, (chain, own) in enumerate(zip(points, values)):
-        log_posterior = own[:, LOG_LIKELIHOOD] + own[:, LOG_PRIOR]
-        rows[k] = np.column_stack([chain, log_posterior, iterations, moved[k].cumsum()])
+        rows[k] = numbered(np.column_stack([chain, own[:, LOG_LIKELIHOOD] + own[:, LOG_PRIOR]]), walk.stride)
         rows[log_likelihood_key(k)] = np.ascontiguousarray(np.delete(own, LOG_PRIOR, axis=1))
+        if len(problem.blocks):
+            # The walkers keep the blocks in order, and every order is as likely.
+            blocks = np.array(problem.blocks)
+            order = rng.random((len(chain), len(blocks))).argsort(axis=1)
+            rows[k][:, blocks] = np.take_along_axis(chain[:, blocks], order[..., None], axis=1)
     return rows
 
 
@@ -46,9 +52,7 @@ def evidence(problem: Problem, state: State) -> Estimate | None:
 def nan_border(problem: Problem, state: State) -> list[float] | None:
     if not (state.draws and len(state.draws.walk.nan_border)):
         return None
-    return list(
-        thetas(problem.space.prior, problem.space.standard(state.draws.walk.nan_border)[0])[0].tolist()
-    )
+    return list(problem.space.thetas(state.draws.walk.nan_border)[0].tolist())
 
 
 def _percent(share: float) -> str:
@@ -58,7 +62,7 @@ def _percent(share: float) -> str:
 def search(problem: Problem, state: State) -> dict[str, Any] | None:
     if not (state.climbs and state.peaks.log_posterior.size):
         return None
-    level, bound = verdict.level(problem, state), verdict.unseen(problem, state).bound
+    level, bound = verdict.level(problem, state), verdict.unseen(problem, state)
     # Until the wide search is complete, only the starts of the climbs have been examined.
     wide = state.prior_draws and not verdict.draws_lacking(problem, state)
     basin = min(-math.log(0.05) / (state.prior_draws if wide else state.climbs), 1.0)
@@ -69,7 +73,7 @@ def search(problem: Problem, state: State) -> dict[str, Any] | None:
         return {"level": level, "smallest_basin": basin, "unseen_mass": None, "sentence": sentence}
     if level == "quick":
         looked = f"looked less far than a normal one: it {looked}"
-    elif columns := state.rough.columns.tolist():
+    elif columns := state.rough_columns.tolist():
         names = [problem.priors.names[problem.space.prior.slot[column]] for column in columns]
         looked = f"scanned {', '.join(names)} for signals and {looked}"
     unseen = _percent(max(bound, 1e-4))
@@ -102,12 +106,12 @@ def calls_left(problem: Problem, state: State) -> int:
     if verdict.lacks_witnesses(problem, state):
         # Each halving of the bound takes one more witness, of which there has been at least one.
         halvings = max(
-            math.log2(verdict.unseen(problem, state).bound / verdict.unseen_limit(problem, state) + 1), 1
+            math.log2(verdict.unseen(problem, state) / verdict.unseen_limit(problem, state) + 1), 1
         )
         calls += state.search_calls * halvings / max(constants.SIGNAL_WITNESSES - halvings, 1)
     if failed := verdict.failures(problem, state, state.draws):
         steps = walking.steps_lacking(problem, state.draws)
-        calls += WALKERS * (
+        calls += sampling.step_calls(state.draws.walk) * (
             steps if verdict.settled(failed) else max(steps, constants.GROWTH * state.total_steps)
         )
     return int(calls)

@@ -11,14 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from niic.algorithms.auto import constants, moves
+from niic.algorithms.auto.blocks import product as products
+from niic.algorithms.auto.blocks import pivots, sweeps
+from niic.algorithms.auto.blocks.product import Product
 from niic.algorithms.auto.fit import kish_size
 from niic.algorithms.auto.records import put, stack, take
 from niic.algorithms.auto.space import Calls, Sample, Space
 from niic.kernel.gaussians import (
-    LOG_DENSITY,
     Mixture,
-    densities,
     draw,
+    log_density,
 )
 from niic.state import LOG_LIKELIHOOD, Indices, Matrix, Vector
 from niic.stats.jackknife import Estimate
@@ -47,6 +49,28 @@ class Checks(NamedTuple):
     drift: float  # between the walkers' first and second halves, in standard errors
 
 
+class Proposal(NamedTuple):
+    """What the independent proposals are drawn from."""
+
+    mixture: Mixture
+    product: Product | None = None
+
+    def draw(self, space: Space, n: int, rng: np.random.Generator) -> Matrix:
+        if not self.product:
+            return draw(self.mixture, space.periodic, n, rng)
+        points, rows = np.empty((n, space.size)), rng.random(n) < self.product.share
+        points[rows] = products.draw(self.product, space.periodic, int(rows.sum()), rng)
+        points[~rows] = draw(self.mixture, space.periodic, int((~rows).sum()), rng)
+        return points
+
+    def log_density(self, space: Space, points: Matrix) -> Vector:
+        whole = log_density(self.mixture, space.periodic, points)
+        if not self.product:
+            return whole
+        by_slots, share = products.log_density(self.product, space.periodic, points), self.product.share
+        return np.logaddexp(whole + math.log(1 - share), by_slots + math.log(share))  # type: ignore[no-any-return]
+
+
 class Walk(NamedTuple):
     mixture: Mixture
     walkers: Weighed
@@ -59,6 +83,11 @@ class Walk(NamedTuple):
     independent_steps: int
     outliers: Weighed  # the proposals that the mixture explained least
     nan_border: Matrix  # none or one point in the mixture's bulk where the model gave NaN
+    product: Product | None = None  # with one, a local step is a sweep through the blocks
+
+    @property
+    def proposal(self) -> Proposal:
+        return Proposal(self.mixture, self.product)
 
     def evidence(self) -> Estimate:
         """Return ln Z by bridge sampling (Meng and Wong 1996), with an error from the walkers' scatter."""
@@ -84,19 +113,16 @@ def _evaluate(space: Space, blocks: Indices, points: Matrix) -> Calls[Sample]:
 
 
 def _independent(
-    space: Space, blocks: Indices, mixture: Mixture, steps: int, rng: np.random.Generator
+    space: Space, blocks: Indices, proposal: Proposal, steps: int, rng: np.random.Generator
 ) -> Calls[Weighed]:
     return weigh(
-        space,
-        mixture,
-        (yield from _evaluate(space, blocks, draw(mixture, space.periodic, steps * WALKERS, rng))),
+        space, proposal, (yield from _evaluate(space, blocks, proposal.draw(space, steps * WALKERS, rng)))
     )
 
 
-def weigh(space: Space, mixture: Mixture, sample: Sample) -> Weighed:
+def weigh(space: Space, proposal: Proposal, sample: Sample) -> Weighed:
     possible, log_weights = sample.log_posterior > -math.inf, sample.log_posterior.copy()
-    log_densities = densities(mixture, space.periodic, sample.points[possible])[0][:, LOG_DENSITY]
-    log_weights[possible] -= np.maximum(log_densities, -1e100)
+    log_weights[possible] -= np.maximum(proposal.log_density(space, sample.points[possible]), -1e100)
     return Weighed(sample, log_weights)
 
 
@@ -122,6 +148,11 @@ def resample(weights: Vector, n: int, rng: np.random.Generator) -> Indices:
     return rng.permutation(np.searchsorted(cumulative, (rng.random() + np.arange(n)) / n * cumulative[-1]))
 
 
+def step_calls(walk: Walk) -> float:
+    """Return about how many calls a step of all the walkers takes."""
+    return WALKERS * (1 + walk.local_share * (sweeps.length(walk.product) - 1 if walk.product else 0))
+
+
 def burn_in(steps: int) -> int:
     return max(2, int(constants.BURN_IN * steps))
 
@@ -129,7 +160,7 @@ def burn_in(steps: int) -> int:
 def begin(
     space: Space,
     blocks: Indices,
-    mixture: Mixture,
+    proposal: Proposal,
     pool: PooledDraws | None,
     fallback: Sample,
     steps: int,
@@ -140,16 +171,16 @@ def begin(
     """Place the walkers and burn them in for a walk of so many steps. Take up to `at_once` of the rest."""
     unsaved, proposed = burn_in(steps), []
     if pool is None:
-        proposed.append((yield from _independent(space, blocks, mixture, 2, rng)))
-        options, unsaved = stack([*proposed, weigh(space, mixture, fallback)]), unsaved - 2
+        proposed.append((yield from _independent(space, blocks, proposal, 2, rng)))
+        options, unsaved = stack([*proposed, weigh(space, proposal, fallback)]), unsaved - 2
         # Capping the weights keeps the walkers from all starting at one point.
         cap = np.sort(options.log_weights[options.log_weights > -math.inf])[-8:][0]
         walkers = take(options, resample(np.exp(np.minimum(options.log_weights, cap) - cap), WALKERS, rng))
     else:
-        walkers = weigh(space, mixture, take(pool.sample, resample(pool.weights, WALKERS, rng)))
+        walkers = weigh(space, proposal, take(pool.sample, resample(pool.weights, WALKERS, rng)))
     nothing, sums = take(walkers, slice(0)), np.zeros((3, WALKERS))
     walk = Walk(
-        mixture,
+        proposal.mixture,
         walkers,
         nothing,
         steps,
@@ -160,6 +191,7 @@ def begin(
         0,
         nothing,
         nothing.sample.points,
+        proposal.product,
     )
     walk, latest = yield from _steps(space, blocks, walk, unsaved, rng)
     first = stack(proposed + latest)
@@ -193,7 +225,7 @@ def advance(
     # Where the proposals hardly overlap the walkers, ln Z comes out far too low and would let in junk.
     log_evidence = max(log_evidence, float(np.median(held.log_weights)) - constants.BRIDGE_OFFSET)
     n_proposed, n_held = proposed.log_weights.size, held.log_weights.size
-    worth = float(np.median(rough_ess(space, walk._replace(trace=held))))
+    worth = float(np.median(rough_ess(space, walk._replace(trace=held), by_slots=True)))
 
     # A state that a walker kept is one point, with the weight of all its repeats.
     moved = np.ones(n_held, bool)
@@ -223,17 +255,20 @@ def _steps(
     trace, outliers, nan_border, waiting = [walk.trace], [walk.outliers], walk.nan_border, 0
     latest: list[Weighed] = []
     for step, local in zip(clock[1:], is_local):
-        if local:
+        if local and walk.product:
+            swept = yield from sweeps.sweep(space, walk.product, walkers.sample, rng)
+            offer, log_ratios = weigh(space, walk.proposal, swept), np.zeros(WALKERS)
+        elif local:
             offer, log_ratios = yield from _local_offer(space, blocks, walk.mixture, walkers.sample, rng)
             outliers.append(take(offer, [offer.log_weights.argmax()]))
         else:
             if not waiting:
                 waiting = min(left, at_once)
-                batch = yield from _independent(space, blocks, walk.mixture, waiting, rng)
+                batch = yield from _independent(space, blocks, walk.proposal, waiting, rng)
                 latest, left = [*latest[-1:], batch], left - waiting
                 outliers.append(take(batch, np.argsort(batch.log_weights)[-constants.OUTLIERS :]))
                 nan_border = (
-                    nan_border if len(nan_border) else _nan_in_bulk(space, walk.mixture, batch, walkers)
+                    nan_border if len(nan_border) else _nan_in_bulk(space, walk.proposal, batch, walkers)
                 )
             waiting -= 1
             offer = take(batch, slice(waiting * WALKERS, (waiting + 1) * WALKERS))
@@ -257,9 +292,11 @@ def _steps(
     ), latest
 
 
-def _nan_in_bulk(space: Space, mixture: Mixture, batch: Weighed, walkers: Weighed) -> Matrix:
+def _nan_in_bulk(space: Space, proposal: Proposal, batch: Weighed, walkers: Weighed) -> Matrix:
     points = batch.sample.points[np.isnan(batch.sample.values[:, LOG_LIKELIHOOD])]
-    log_densities = densities(mixture, space.periodic, points)[0][:, LOG_DENSITY]
+    if not len(points):
+        return points
+    log_densities = proposal.log_density(space, points)
     usual = np.quantile(walkers.sample.log_posterior - walkers.log_weights, constants.BULK)
     return points[np.argsort(-log_densities)[: int((log_densities > usual).any())]]
 
@@ -270,7 +307,7 @@ def _local_offer(
     """Give each walker one of the local moves. Return the proposals, and ln of their Metropolis ratios."""
     shaped = rng.random(WALKERS) < constants.SHAPED_SHARE
     proposal = moves.Proposal(np.empty(now.points.shape), np.empty(WALKERS), np.empty(WALKERS))
-    put(proposal, shaped, moves.component_step(space, mixture, now.points[shaped], rng))
+    put(proposal, shaped, moves.component_step(space.periodic, mixture, now.points[shaped], rng))
     put(proposal, ~shaped, moves.one_coordinate(space, blocks, mixture, now.points[~shaped], rng))
     points, log_hastings, log_densities = proposal
     points[~(log_hastings > -math.inf), 0] = math.nan
@@ -279,9 +316,10 @@ def _local_offer(
     return Weighed(sample, sample.log_posterior - np.fmax(log_densities, -1e100)), log_ratios
 
 
-def rough_ess(space: Space, walk: Walk) -> Vector:
+def rough_ess(space: Space, walk: Walk, by_slots: bool = False) -> Vector:
     """Return each coordinate's effective sample size, from how much the walkers' means differ."""
-    points = walk.series(walk.trace.sample.points)
+    points = walk.trace.sample.points
+    points = walk.series(pivots.in_slots(walk.product.pivots, points) if by_slots and walk.product else points)
     if space.periodic.any():
         points = np.where(space.periodic, np.cos(2 * np.pi * (points - points[0, 0]) + 1), points)
     points = points - points[0, 0]
@@ -289,31 +327,34 @@ def rough_ess(space: Space, walk: Walk) -> Vector:
     return ess.clip(1, points.shape[0] * points.shape[1])  # type: ignore[no-any-return]
 
 
-def unmixed_share(log_weights: Matrix, limit: float) -> float:
-    """Return the share of the draws above a weight, but for weights that walkers often enter and leave.
+def mixed_limit(log_weights: Matrix) -> tuple[float, float]:
+    """Return the highest ln weight that walkers often rise above and fall below, and the first that they do not.
 
-    Local steps sample such a region as any chain would, however thin the mixture is there.
+    Local steps sample the region below as any chain would, however thin the mixture is there. Neither is
+    less than that of the fringe.
     """
+    mixed = limit = math.log(constants.FRINGE_WEIGHT)
     while True:
         above = log_weights > limit
         share = float(above.mean())
         ess = WALKERS * share * (1 - share) / (above.mean(axis=1).var() + 1e-300)
         if share < 0.5 and not (ess > constants.MIXED * WALKERS and ess * share > constants.VISITS):
-            return share
+            return mixed, limit
         if share >= 0.5 and log_weights.shape[1] < 2 * constants.MIXED:
-            return share
-        limit = max(limit + 1.0, float(np.median(log_weights)))
+            return mixed, limit
+        mixed, limit = limit, max(limit + 1.0, float(np.median(log_weights)))
 
 
-def stranded_share(log_weights: Matrix) -> float:
-    """Return the share of the draws that are far, and whose walker took much of the walk to come back.
+def stranded(log_weights: Matrix, limit: float) -> np.ndarray:
+    """Say which draws are far above a weight, while their walker took much of the walk to come back below it.
 
     A walker that finds much mass beyond the mixture stays there. Short visits show that there is little.
     """
-    away = log_weights > math.log(constants.FRINGE_WEIGHT)
+    away = log_weights > limit
     excursions = np.cumsum(~away | (np.arange(away.shape[1]) == 0))
     long = np.bincount(excursions, away.ravel()) >= constants.LONG_EXCURSION * away.shape[1]
-    return float(np.mean(long[excursions] & (log_weights.ravel() > math.log(constants.FAR_WEIGHT))))
+    far = log_weights > limit + math.log(constants.FAR_WEIGHT / constants.FRINGE_WEIGHT)
+    return long[excursions].reshape(away.shape) & far  # type: ignore[no-any-return]
 
 
 def drift(walk: Walk) -> float:

@@ -1,8 +1,11 @@
 """The phases that find the rough coordinates and scan them. scans.py has the parts."""
 
+import math
+
 import numpy as np
 
 from niic.algorithms.auto import climbing, constants, forecast, peaks, sampling, scans, verdict
+from niic.algorithms.auto.blocks import landings, searching
 from niic.algorithms.auto.records import stack, take
 from niic.algorithms.auto.space import Calls
 from niic.algorithms.auto.state import Problem, State
@@ -16,21 +19,24 @@ def examine(problem: Problem, state: State, rng: np.random.Generator) -> Calls[N
         state.peaks.best,
     )
     bumpy = yield from scans.bumpy_columns(space, point, np.setdiff1d(space.columns, old.columns), rng)
+    if len(state.blocks):
+        yield from searching.measure(space, state, bumpy, rng)
+        _choose_order(problem, state)
     found = [scans.no_rough(space.size)]
-    for column in np.unique(np.concatenate([old.columns, *map(state.like, bumpy)])):
-        new = yield from scans.measure(space, point, column, rng)
+    for column in np.setdiff1d(np.append(old.columns, bumpy), state.blocks):
+        new = yield from scans.measure(space, point, column, rng, space.columns)
         found.append(new if new.columns.size else take(old, old.columns == column))
     state.rough = scans.distinct(stack(found))
-    if len(state.blocks):
-        _choose_order(problem, state)
 
 
 def _choose_order(problem: Problem, state: State) -> None:
     """Order the blocks by the member that tells them apart best, so that no mode is cut in two."""
     space = problem.space
     widths = state.peaks.shapes.widths[state.peaks.log_posterior.argmax()] / space.spread
-    faults = widths.clip(max=1.0) + 4 * space.periodic - 2 * np.isin(space.columns, state.rough.columns)
-    if key := int(faults[state.blocks].mean(axis=0).argmin()):
+    faults = widths.clip(max=1.0) + 4 * space.periodic - 2 * np.isin(space.columns, state.rough_columns)
+    if key := int((faults[state.blocks].mean(axis=0)).argmin()):
+        if search := state.block_search:
+            state.block_search = landings.begun(search.rough, state.blocks, -math.inf)
         state.blocks, state.pool = np.roll(state.blocks, -key, axis=1), None
         state.peaks, state.shoulders = (
             each._replace(
@@ -44,7 +50,7 @@ def _choose_order(problem: Problem, state: State) -> None:
 
 def scan(problem: Problem, state: State, rng: np.random.Generator) -> Calls[None]:
     """Make a round of trials on each rough coordinate that lacks witnesses."""
-    space, known, (masses, short, _) = problem.space, state.peaks, verdict.unseen(problem, state)
+    space, known, (masses, short, _) = problem.space, state.peaks, verdict.unseen_peaks(problem, state)
     sums = masses.sum(axis=1)
     rows = np.flatnonzero(short | (sums > min(constants.UNSEEN / 2 / sums.size, 0.5 * sums.max())))
     calls = min(max(state.calls // 4, constants.MOST_DRAWS), constants.SCAN_CALLS) / rows.size
@@ -54,22 +60,21 @@ def scan(problem: Problem, state: State, rng: np.random.Generator) -> Calls[None
         need = masses[row] / max(sums[row], 1e-300)
         need[known.log_posterior.argmax()] += short[row]
         bases = known.shapes.means[sampling.resample(need + 0.3 * known.shares(), count, rng)]
-        ends = yield from climbing.climb(
-            problem, state, (yield from scans.trials(space, state.rough, row, bases, rng)), True
-        )
-        landings = stack(
+        free = np.setdiff1d(space.columns, state.rough_columns)
+        forgotten = yield from scans.forgotten(space, state.rough, row, bases, free, rng)
+        best = yield from scans.scanned(space, state.rough, row, forgotten.points, length, rng)
+        ends = yield from climbing.climb(problem, state, take(best, best.log_posterior > -math.inf), True)
+        every = stack(
             [
                 state.landings,
                 scans.Landings(np.full(len(ends.points), column), ends.points[:, column], ends.log_posterior),
             ]
         )
         state.landings = take(
-            landings, landings.log_posterior > state.peaks.log_posterior.min() - constants.SAME_LANDING
+            every, every.log_posterior > state.peaks.log_posterior.min() - constants.SAME_LANDING
         )
 
-        # A long scan finds the highest peaks cheaply, but then they hide the lower ones.
         high = (ends.log_posterior > need @ known.log_posterior / need.sum() - 1).sum() / count
-        length *= 0.5 if high > constants.CROWDED else 2 if high < constants.SPARSE else 1
         lengths = state.rough.lengths.copy()
-        lengths[row] = scans.bounded_length(space, length, state.rough.cells[row])
+        lengths[row] = scans.next_length(space.size, length, state.rough.cells[row], high)
         state.rough = state.rough._replace(lengths=lengths)

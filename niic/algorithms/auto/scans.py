@@ -13,7 +13,7 @@ import numpy as np
 
 from niic.algorithms.auto import constants, forecast, optimiser
 from niic.algorithms.auto.peaks import Peaks
-from niic.algorithms.auto.records import stack, take
+from niic.algorithms.auto.records import put, stack, take
 from niic.algorithms.auto.space import Calls, Sample, Space
 from niic.state import Indices, Matrix, Vector
 
@@ -76,8 +76,11 @@ def bumpy_columns(space: Space, peak: Vector, columns: Indices, rng: np.random.G
     return columns[maxima.sum(axis=1) >= constants.BUMPS]  # type: ignore[no-any-return]
 
 
-def measure(space: Space, peak: Vector, column: int, rng: np.random.Generator) -> Calls[Rough]:
-    """Describe a bumpy coordinate. The table is empty if the bumps are numerical noise, which has no size."""
+def measure(space: Space, peak: Vector, column: int, rng: np.random.Generator, free: Indices) -> Calls[Rough]:
+    """Describe a bumpy coordinate, for trials that move the `free` ones.
+
+    The table is empty if the bumps are numerical noise, which has no size.
+    """
     anchors = EDGES[:-1, None] + np.diff(EDGES)[:, None] * rng.random((EDGES.size - 1, constants.ANCHORS))
     levels = anchors[..., None] + np.where(anchors[..., None] < 0.5, 1, -1) * np.append(0.0, LAGS)
     heights = yield from _along(space, peak, column, levels)
@@ -90,22 +93,28 @@ def measure(space: Space, peak: Vector, column: int, rng: np.random.Generator) -
         return no_rough(space.size)
     lags = np.median([np.append(lags[0], lags[:-1]), lags, np.append(lags[1:], lags[-1])], axis=0)
     cells = np.diff(EDGES) / np.exp(lags)
-    partners = yield from _partners(space, peak, column, rng)
+    partners = np.isin(space.columns, free) & (yield from _partners(space, peak, column, rng))
     return Rough(
         np.array([column]),
         cells[None],
         partners[None],
-        np.array([bounded_length(space, cells.sum() / 8, cells)]),
+        np.array([bounded_length(free.size, cells.sum() / 8, cells)]),
     )
 
 
-def bounded_length(space: Space, length: float, cells: Vector) -> int:
+def next_length(n_free: int, length: int, cells: Vector, high: float) -> int:
+    """A long scan finds the highest peaks cheaply, but hides the others if the share that ends `high` is large."""
+    factor = 0.5 if high > constants.CROWDED else 2 if high < constants.SPARSE else 1
+    return bounded_length(n_free, factor * length, cells)
+
+
+def bounded_length(n_free: int, length: float, cells: Vector) -> int:
     """Keep a scan short beside the cells, and near the cost of the climbs that go with it.
 
     A longer one would save few calls. With few data it would also favour chance fits to its partners' values
     over the true signal, which only a climb can tell apart.
     """
-    longest = min(cells.sum() / 2, constants.SCAN_CLIMBS * forecast.climb_calls(space.size))
+    longest = min(cells.sum() / 2, constants.SCAN_CLIMBS * forecast.climb_calls(n_free))
     return int(max(min(length, longest), constants.SHORTEST_SCAN))
 
 
@@ -136,24 +145,39 @@ def _levels(cells: Vector, shape: tuple[int, ...], rng: np.random.Generator) -> 
     return np.interp((np.arange(shape[-1]) + rng.random(shape)) / shape[-1], shares / shares[-1], EDGES)
 
 
-def trials(space: Space, rough: Rough, row: int, bases: Matrix, rng: np.random.Generator) -> Calls[Sample]:
-    """Return the best point of one scan from each base."""
-    column, cells, partners, length = take(rough, row)
-    points, n = np.where(partners, space.draw(len(bases), rng), bases), len(bases)
-    points[:, column] = space.quantiles(column, rng.permutation(_levels(cells, (n,), rng)))
-    heights = yield from space.log_posterior(points)
-    free, possible = np.setdiff1d(space.columns, rough.columns), heights > -math.inf
+def forgotten(
+    space: Space, rough: Rough, row: int, bases: Matrix, free: Indices, rng: np.random.Generator
+) -> Calls[Sample]:
+    """Redraw a rough coordinate and its partners in each base, and let the `free` ones settle."""
+    column, cells, partners, _ = take(rough, row)
+    points = np.where(partners, space.draw(len(bases), rng), bases)
+    points[:, column] = space.quantiles(column, rng.permutation(_levels(cells, (len(bases),), rng)))
+    sample = yield from space.evaluate(points)
+    free, possible = np.setdiff1d(free, rough.columns), sample.log_posterior > -math.inf
     if free.size and possible.any():
-        climbers = yield from optimiser.start(space, points[possible], heights[possible], free)
+        climbers = yield from optimiser.start(space, points[possible], sample.log_posterior[possible], free)
         settled = yield from optimiser.climb(space, climbers, iterations=constants.SETTLING_ITERATIONS)
-        points[possible] = settled.ends.points
-    best = []
-    for some in np.array_split(points, math.ceil(n * length * space.size / constants.BATCH_NUMBERS)):
+        put(sample[:2], possible, settled.ends[:2])
+    return sample
+
+
+def scanned(
+    space: Space, rough: Rough, row: int, points: Matrix, length: int, rng: np.random.Generator
+) -> Calls[Sample]:
+    """Return the best point of one scan through each of these."""
+    (column, cells, _, _), best = take(rough, row), []
+    for some in np.array_split(
+        points, math.ceil(len(points) * length * space.size / constants.BATCH_NUMBERS)
+    ):
         scans = np.repeat(some[:, None], length, axis=1)
         scans[..., column] = space.quantiles(column, _levels(cells, scans.shape[:2], rng))
         sample = yield from space.evaluate(scans.reshape(-1, space.size))
-        rows = sample.log_posterior.reshape(-1, length).argmax(axis=1) + length * np.arange(len(some))
-        best.append(take(sample, rows[sample.log_posterior[rows] > -math.inf]))
+        best.append(
+            take(
+                sample,
+                sample.log_posterior.reshape(-1, length).argmax(axis=1) + length * np.arange(len(some)),
+            )
+        )
     return stack(best)
 
 
@@ -163,11 +187,9 @@ def cell_widths(space: Space, rough: Rough, row: int, values: Vector) -> Vector:
     return (np.diff(edges) / rough.cells[row])[np.searchsorted(edges[1:-1], values)]  # type: ignore[no-any-return]
 
 
-def witnesses(
-    space: Space, rough: Rough, row: int, like: Indices, peaks: Peaks, landings: Landings
-) -> Indices:
-    """Count the trials that found each peak's value of a rough coordinate, on any column `like` it."""
-    column, found = rough.columns[row], take(landings, np.isin(landings.columns, like))
+def witnesses(space: Space, rough: Rough, row: int, peaks: Peaks, landings: Landings) -> Indices:
+    """Count the trials that found each peak's value of a rough coordinate."""
+    column, found = rough.columns[row], take(landings, landings.columns == rough.columns[row])
     found, values = take(found, np.argsort(found.values)), peaks.shapes.means[:, column]
     cells = cell_widths(space, rough, row, values)
     reach = np.clip(constants.SAME_VALUE * peaks.shapes.widths[:, column], 0.5 * cells, 3 * cells)

@@ -13,11 +13,14 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from niic.algorithms.auto import constants
+from niic.compile.abi import lasting
 from niic.compile.jit import compiled, inline
+from niic.kernel.evaluate import thetas
 from niic.priors.density import BELL, DENSITY, quantile
 from niic.state import LOG_LIKELIHOOD, LOG_PRIOR, Indices, Matrix, Prior, Vector
 
 T = TypeVar("T")
+lasting(Prior)
 
 # A computation that yields points in the standard coordinates, and is sent the rows of their `Values`.
 Calls = Generator[Matrix, Matrix, T]
@@ -103,6 +106,13 @@ class Space:
         self.limits = np.array([prior.lower, prior.upper, constants.MARGIN * (high - low)])
         self.centre, self.spread = middle, (right - left) / 2  # of a Gaussian that resembles the prior
 
+    def part(self, columns: Indices) -> "Space":
+        """Return the space of only these coordinates."""
+        return Space(self.prior.part(columns))
+
+    def thetas(self, points: Matrix) -> Matrix:
+        return thetas(self.prior, self.standard(points)[0])
+
     def quantiles(self, columns: Indices | int, levels: np.ndarray) -> np.ndarray:
         """Return the values of these coordinates at these prior probabilities, which are broadcast."""
         return self.stretch(self._standard(columns, levels), columns)
@@ -187,7 +197,8 @@ class Tempered(Space):
 def block_order(points: Matrix, blocks: Indices) -> Indices:
     """Return the columns that put each point's exchangeable blocks in order of their first members."""
     columns = np.tile(np.arange(points.shape[1]), (len(points), 1))
-    columns[:, blocks] = blocks[np.argsort(points[:, blocks[:, 0]], axis=1)]
+    if len(blocks):
+        columns[:, blocks] = blocks[np.argsort(points[:, blocks[:, 0]], axis=1)]
     return columns
 
 

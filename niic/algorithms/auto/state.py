@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from niic.algorithms.auto import peaks, scans
+from niic.algorithms.auto import constants, forecast, peaks, scans
+from niic.algorithms.auto.blocks import landings
+from niic.algorithms.auto.blocks.landings import BlockSearch, Stakes
 from niic.algorithms.auto.peaks import Peaks
 from niic.algorithms.auto.sampling import Checks, PooledDraws, Walk
 from niic.algorithms.auto.scans import Landings, Rough
@@ -23,6 +25,7 @@ class Problem(NamedTuple):
     blocks: Blocks  # as declared, by their places in theta
     search: str
     target_ess: int
+    weight: float = 1.0  # less for one number of blocks that holds little of the posterior
 
 
 class CheckedWalk(NamedTuple):
@@ -30,6 +33,7 @@ class CheckedWalk(NamedTuple):
     checks: Checks
     born: int  # the step that made its mixture
     edition: int  # the step that last added to it
+    background: np.ndarray | None = None  # see landings.in_background
 
 
 @dataclass
@@ -57,6 +61,9 @@ class State:
     maps: Maps | None = None  # the symmetries found
     mirrored_height: float = -math.inf  # of the best peak, when those were sought
     mirrored_step: int = 0
+    block_search: BlockSearch | None = None  # if members of the blocks are rough; `rough` has only the others
+    rebuilt_at: int | None = None  # the calls of the run when the blocks were last found afresh
+    hints: Matrix | None = None  # points like the best peaks of the models with a block more or less
 
     # The sampling
     latest: CheckedWalk | None = None
@@ -82,10 +89,36 @@ class State:
     def shares(self) -> np.ndarray:
         return self.peaks.shares(self.log_evidence)
 
-    def like(self, column: int) -> Indices:
-        """Return the coordinates that can trade places with this one, itself included."""
-        rows, members = np.nonzero(self.blocks == column)
-        return self.blocks[:, members[0]] if rows.size else np.array([column])
+    @property
+    def rough_columns(self) -> Indices:
+        """All the coordinates that are scanned, in blocks or not."""
+        members = np.isin(self.blocks[0], self.block_search.rough.columns) if self.block_search else []
+        return np.append(self.blocks[:, members], self.rough.columns)
+
+    def stakes(self, space: Space) -> list[Stakes]:
+        """Return those of each rough member of the blocks, or none until a walk has told of them all."""
+        search, draws = self.block_search, self.draws
+        if not (
+            search
+            and draws
+            and draws.background is not None
+            and len(draws.background) == search.rough.columns.size
+        ):
+            return []
+        return [
+            landings.stakes(space, search, row, draws.walk, each) for row, each in enumerate(draws.background)
+        ]
+
+    @property
+    def is_small(self) -> bool:
+        """Whether work on all the coordinates costs little more than on one block."""
+        whole, block = map(forecast.climb_calls, (self.possible.shape[1], self.blocks.shape[1]))
+        return whole < constants.SMALL * block
+
+    @property
+    def by_blocks(self) -> bool:
+        """Whether the next walk moves one exchangeable block at a time."""
+        return bool(self.block_search or (len(self.blocks) and self.trouble))
 
 
 def first_state(problem: Problem, start: Matrix, possible: Matrix) -> State:

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from niic.algorithms.auto.space import Space
-from niic.kernel.evaluate import thetas
 from niic.priors.prior_set import Priors
 from niic.state import Indices, Matrix, Vector
 
@@ -104,7 +103,7 @@ def _exchanges(priors: Priors, theta: Vector) -> Iterator[Changes]:
 
 def images(space: Space, priors: Priors, maps: Maps, points: Matrix) -> Matrix:
     """Return the image of each point under the map in its row. One outside the prior starts with NaN."""
-    theta = thetas(space.prior, space.standard(points)[0])
+    theta = space.thetas(points)
     theta = maps.sign * np.take_along_axis(theta, maps.source, axis=1) + maps.shift
     lower, upper = priors.bounds.T
     with np.errstate(invalid="ignore"):

@@ -3,9 +3,9 @@
 import dataclasses
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -22,6 +22,8 @@ from niic.parallel import blas_threads
 from niic.priors.prior_set import Priors
 from niic.state import LOG_LIKELIHOOD, NEVER_FINITE, Failure, Matrix, Points, Target, Values, Vector
 from niic.stats.jackknife import Estimate
+
+T = TypeVar("T")
 
 FACTOR_ESS = 2000  # the factor's own draws are thrown away, and this many give its mean to about 1%
 
@@ -55,7 +57,7 @@ class Auto(Tuner):
         self._factor_problem = self.problem._replace(search="normal", target_ess=FACTOR_ESS)
         self._step: ResumableStep | None = None
         self._phase, self._on_factor = method.FIRST_CLIMBS, False
-        self._left = (-1, 0)  # a step, and the calls likely to be left before it
+        self._known: dict[tuple[Any, bool], tuple[State, Any, Any]] = {}
 
     @property
     def points(self) -> Points:
@@ -100,13 +102,33 @@ class Auto(Tuner):
         self.stored = Stored(main, factor, Journal(np.zeros(0, np.int64), rows[:0]), 0, best, 0, 0 * best[1:])
         return None
 
+    @property
+    def phase_name(self) -> str:
+        return "normalising" if self._on_factor else self._phase.name
+
     def proceed(self) -> bool:
-        while not (self._step and len(self._step.points)):
-            if self._step:
-                self._close_step()
-            if not self._open_step():
+        while not self.is_waiting():
+            if not self.open_step():
                 return False
         return True
+
+    def is_waiting(self) -> bool:
+        """Say whether a step is in hand that needs values. One that needs no more is closed."""
+        if self._step and not len(self._step.points):
+            self._close_step()
+        return self._step is not None
+
+    def has_work(self) -> bool:
+        return self._choose() is not None
+
+    def open_step(self) -> bool:
+        """Return False if the run is complete."""
+        if chosen := self._choose():
+            self._next = dataclasses.replace(chosen[1])
+            self._step = ResumableStep(
+                method.take_step(chosen[0], self._next, self._phase, self.seed), self.stored.journal
+            )
+        return bool(chosen)
 
     def absorb(self, values: Values) -> None:
         assert self._step
@@ -126,13 +148,11 @@ class Auto(Tuner):
         padding = ((0, 0), (0, kept.journal.rows.shape[1] - values.rows.shape[1]))
         self._step.absorb(np.pad(values.rows, padding) if padding[1][1] else values.rows)
 
-    def draws(self) -> dict[int, Matrix]:
-        draws = self.stored.main.draws
-        return (
-            report.chain_rows(self.problem, draws, np.random.default_rng([self.seed, draws.edition, 1]))
-            if draws
-            else {}
-        )
+    def draws(self, to_thetas: Callable[[Matrix], Matrix] | None = None) -> dict[int, Matrix]:
+        if not (draws := self.stored.main.draws):
+            return {}
+        rng = np.random.default_rng([self.seed, draws.edition, 1])
+        return report.chain_rows(self.problem, draws, to_thetas or self.problem.space.thetas, rng)
 
     def known_values(self) -> tuple[Matrix, Vector]:
         points, values = self.stored.best[None, 1:], self.stored.best[:1]
@@ -142,18 +162,26 @@ class Auto(Tuner):
             values = np.append(walker.values[0, LOG_LIKELIHOOD], values)
         return thetas(self.target.prior, points), values
 
+    def calls_left(self) -> int:
+        return (
+            self.stored.main.calls
+            + self._remembered(report.calls_left, self.problem, self.stored.main)
+            - self.calls
+        )
+
     def progress(self) -> Progress:
-        main = self.stored.main
-        with blas_threads.one_thread(), np.errstate(all="ignore"):
-            if self._left[0] != main.step:
-                self._left = main.step, report.calls_left(self.problem, main)
-        left = max(main.calls + self._left[1] - self.calls, self.calls // 50, 1)
-        rounded = round(left, 2 - len(str(left)))
-        detail = f"{self.calls:,} calls, about {rounded:,} to go, best ln L {self.stored.best[0]:.2f}"
-        if main.draws:
-            detail += f", ESS {main.draws.checks.ess:.0f} of {self.problem.target_ess}"
-        return Progress(
-            "normalising" if self._on_factor else self._phase.name, self.calls / (self.calls + left), detail
+        found, draws = (
+            progress(self.phase_name, self.calls, self.calls_left(), self.stored.best[0]),
+            self.stored.main.draws,
+        )
+        ess = f", ESS {draws.checks.ess:.0f} of {self.problem.target_ess}" if draws else ""
+        return found._replace(detail=found.detail + ess)
+
+    def evidences(self) -> tuple[Estimate | None, Estimate | None]:
+        """Return ln of the integral of the posterior, and of that of the prior with its factor."""
+        main, factor = self.stored.main, self.stored.factor
+        return self._remembered(report.evidence, self.problem, main), (
+            self._remembered(report.evidence, self._factor_problem, factor) if factor else Estimate(0.0, 0.0)
         )
 
     def report(self) -> dict[str, Any]:
@@ -168,12 +196,12 @@ class Auto(Tuner):
             )
             provisional = bool(main.draws and (reasons or not verdict.settled(failed)))
             reasons += failed.values()
-            if not reasons and method.next_phase(problem, main):
+            if not reasons and self._remembered(method.next_phase, problem, main):
                 reasons, provisional = ["The search for modes is not complete."], True
             if kept.factor and method.next_phase(self._factor_problem, kept.factor):
                 reasons.append("log_prior_factor has not been normalised yet, and ln Z depends on that.")
         if reasons:
-            reasons[-1] += " Resume the run, with a larger budget if it has reached one."
+            reasons[-1] += " " + report.RESUME
         return {
             "betas": [1.0] * constants.CHAINS,
             **dict.fromkeys(["ladder", "acceptance", "swap_rates", "round_trips"]),
@@ -188,6 +216,7 @@ class Auto(Tuner):
             "search": search,
             "reasons": reasons,
             "notes": [],
+            "block_key": int(problem.space.prior.slot[main.blocks[0, 0]]) if len(main.blocks) else None,
         }
 
     def save(self) -> Arrays:
@@ -200,8 +229,7 @@ class Auto(Tuner):
             arrays, {"best": (1 + self.problem.space.size,), "main.possible": (1, self.problem.space.size)}
         )
         self.stored = tuner_state.rebuild(Stored, arrays)
-        with blas_threads.one_thread(), np.errstate(all="ignore"):
-            self._choose()
+        self._choose()
 
     def _start_points(self, rng: np.random.Generator) -> Matrix:
         """Return the user's points that lie in the prior, with draws from it for the values they lack."""
@@ -219,24 +247,14 @@ class Auto(Tuner):
     def _choose(self) -> tuple[Problem, State] | None:
         """Set the next phase. The factor's run keeps pace with the main one, so that ln Z is known early."""
         main, factor = self.stored.main, self.stored.factor
-        phase = method.next_phase(self.problem, main)
+        phase = self._remembered(method.next_phase, self.problem, main)
         other = (
             factor
             and (factor.calls < main.calls or not phase)
-            and method.next_phase(self._factor_problem, factor)
+            and self._remembered(method.next_phase, self._factor_problem, factor)
         )
         self._phase, self._on_factor = other or phase or method.WALK, bool(other)
         return (self._factor_problem, factor) if other and factor else (self.problem, main) if phase else None
-
-    def _open_step(self) -> bool:
-        with blas_threads.one_thread(), np.errstate(all="ignore"):
-            chosen = self._choose()
-        if chosen:
-            self._next = dataclasses.replace(chosen[1])
-            self._step = ResumableStep(
-                method.take_step(chosen[0], self._next, self._phase, self.seed), self.stored.journal
-            )
-        return bool(chosen)
 
     def _close_step(self) -> None:
         kept, state = self.stored, self._next
@@ -250,19 +268,27 @@ class Auto(Tuner):
             kept.factor = state
             return
         kept.main = state
-        with blas_threads.one_thread(), np.errstate(all="ignore"):
-            evidence = self._evidence() or (math.nan, math.nan)
+        evidence = self._evidence() or (math.nan, math.nan)
         self.history["rounds"].append(
             np.array([state.calls, kept.best[0], state.peaks.log_posterior.size, *evidence])
         )
 
     def _evidence(self) -> Estimate | None:
-        whole = report.evidence(self.problem, self.stored.main)
-        factor = (
-            report.evidence(self._factor_problem, self.stored.factor)
-            if self.stored.factor
-            else Estimate(0.0, 0.0)
-        )
+        whole, factor = self.evidences()
         return (
             whole and factor and Estimate(whole.value - factor.value, math.hypot(whole.error, factor.error))
         )
+
+    def _remembered(self, function: Callable[[Problem, State], T], problem: Problem, state: State) -> T:
+        """A state is replaced and never changed, so what is worked out from it holds until then."""
+        key, goal = (function, state is self.stored.factor), (problem.target_ess, problem.weight)
+        if key not in self._known or self._known[key][0] is not state or self._known[key][1] != goal:
+            with blas_threads.one_thread(), np.errstate(all="ignore"):
+                self._known[key] = state, goal, function(problem, state)
+        return cast(T, self._known[key][2])
+
+
+def progress(phase: str, calls: int, left: int, best: float) -> Progress:
+    left = max(left, calls // 50, 1)
+    detail = f"{calls:,} calls, about {round(left, 2 - len(str(left))):,} to go, best ln L {best:.2f}"
+    return Progress(phase, calls / (calls + left), detail)

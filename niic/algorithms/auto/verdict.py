@@ -29,7 +29,7 @@ def trusts_start(problem: Problem, state: State) -> bool:
     return level(problem, state) == "quick" and bool(state.peaks.given.any())
 
 
-def unseen(problem: Problem, state: State) -> Unseen:
+def unseen_peaks(problem: Problem, state: State) -> Unseen:
     """Judge the search by how often it found each peak.
 
     If two peaks are as easy to find as each other, the first n discoveries all fall on one of them with a
@@ -39,12 +39,13 @@ def unseen(problem: Problem, state: State) -> Unseen:
     peaks, shares = state.peaks, state.shares()
     if state.rough.columns.size:
         rows = range(state.rough.columns.size)
-        like = [state.like(column) for column in state.rough.columns]
         counts = np.array(
-            [scans.witnesses(problem.space, state.rough, k, like[k], peaks, state.landings) for k in rows]
+            [scans.witnesses(problem.space, state.rough, k, peaks, state.landings) for k in rows]
         )
         stakes = np.array([shares * _above_background(problem, state, k) for k in rows])
         short = counts[:, peaks.log_posterior.argmax()] < constants.SIGNAL_WITNESSES
+    elif state.block_search:
+        return Unseen(np.zeros((0, shares.size)), np.zeros(0, bool), 0.0)
     else:
         counts, short = peaks.witnesses()[None], np.zeros(1, bool)
         # A peak that only the user's start led to says nothing about what the search can find.
@@ -52,6 +53,19 @@ def unseen(problem: Problem, state: State) -> Unseen:
     chances = 0.5 ** (np.maximum(counts, 1) - 1)
     masses = stakes * chances
     return Unseen(masses, short, min(2 * masses.sum() + (stakes * (chances > 0.05)).max(), 1.0))
+
+
+def unseen_blocks(problem: Problem, state: State) -> tuple[float, bool]:
+    """Return the same bound for the trials on single blocks, and whether they have yet to show their power."""
+    if not (found := state.stakes(problem.space)):
+        return float(bool(state.block_search)), bool(state.block_search)
+    bound = sum(2 * each.expected for each in found) + max(each.largest for each in found)
+    return bound, any(each.short.any() for each in found)
+
+
+def unseen(problem: Problem, state: State) -> float:
+    """Return a bound, with 95% confidence, on the share of the posterior in modes like the known ones."""
+    return min(unseen_peaks(problem, state).bound + unseen_blocks(problem, state)[0], 1.0)
 
 
 def _above_background(problem: Problem, state: State, row: int) -> np.ndarray:
@@ -64,15 +78,18 @@ def _above_background(problem: Problem, state: State, row: int) -> np.ndarray:
     broad = (parts.widths[:, column] > constants.BROAD * cells) & (in_flow == 0)
     background = Mixture(take(parts, broad), log_weights[broad], in_flow[broad], flow)
     return proposal.uncovered(
-        problem.space, walk._replace(mixture=background), state.peaks.shapes.means, state.peaks.log_posterior
+        problem.space,
+        walk._replace(mixture=background, product=None),
+        state.peaks.shapes.means,
+        state.peaks.log_posterior,
     )
 
 
 def lacks_witnesses(problem: Problem, state: State) -> bool:
     if trusts_start(problem, state):
         return False
-    found = unseen(problem, state)
-    return bool(found.short.any() or not found.bound <= unseen_limit(problem, state))
+    found, (bound, short) = unseen_peaks(problem, state), unseen_blocks(problem, state)
+    return bool(found.short.any() or short or not found.bound + bound <= unseen_limit(problem, state))
 
 
 def unseen_limit(problem: Problem, state: State) -> float:
@@ -85,16 +102,19 @@ def draws_lacking(problem: Problem, state: State) -> int:
 
 def new_share(problem: Problem, state: State, draws: CheckedWalk) -> float:
     """Return the share of the posterior in peaks that were found since the mixture was made, and it lacks."""
-    is_new = state.peaks.step >= draws.born
+    is_new, landed = state.peaks.step >= draws.born, 0.0
+    if search := state.block_search:
+        landed = min(np.exp(search.peaks.log_masses[search.peaks.step >= draws.born]).sum(), 0.5)
     if not is_new.any():
-        return 0.0
+        return landed
     new = take(state.peaks, is_new)
     lacking = new.log_masses[
         proposal.uncovered(problem.space, draws.walk, new.shapes.means, new.log_posterior)
     ]
     known = np.logaddexp.reduce(state.peaks.log_masses[~is_new], initial=-math.inf)
     log_lacking = np.logaddexp.reduce(lacking, initial=-math.inf)
-    return float(np.exp(log_lacking - np.logaddexp(log_lacking, max(known, draws.walk.evidence().value))))
+    share = np.exp(log_lacking - np.logaddexp(log_lacking, max(known, draws.walk.evidence().value)))
+    return max(float(share), landed)
 
 
 def failures(problem: Problem, state: State, draws: CheckedWalk) -> dict[str, str]:
@@ -107,7 +127,7 @@ def failures(problem: Problem, state: State, draws: CheckedWalk) -> dict[str, st
             "The search has found a mode that the draws lack.",
         ),
         "far": (
-            checks.far < constants.FAR_SHARE,
+            checks.far * problem.weight < constants.FAR_SHARE,
             f"{checks.far:.1%} of the draws lie where proposals hardly reach, so there may be more beyond.",
         ),
         "drift": (checks.drift < constants.SCORE_LIMIT, "The draws are still drifting."),
@@ -135,7 +155,7 @@ def settled(failed: dict[str, str]) -> bool:
 
 def evidence_error(problem: Problem, state: State, draws: CheckedWalk) -> float:
     """Add to the scatter the mass that rests on a few walkers, and half the bound on the mass not seen."""
-    not_seen = 0.0 if trusts_start(problem, state) else unseen(problem, state).bound / 2
+    not_seen = 0.0 if trusts_start(problem, state) else unseen(problem, state) / 2
     return math.hypot(
         draws.walk.evidence().error, draws.checks.fringe + new_share(problem, state, draws), not_seen
     )

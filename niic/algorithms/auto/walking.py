@@ -1,15 +1,17 @@
 """The phases that draw from the posterior: walks under a frozen mixture, and annealing if those go badly."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from niic.algorithms.auto import annealing, climbing, constants, peaks, proposal, sampling, verdict
+from niic.algorithms.auto.blocks import landings, product_fit
 from niic.algorithms.auto.records import stack, take
 from niic.algorithms.auto.sampling import WALKERS, Checks, PooledDraws, Walk
 from niic.algorithms.auto.space import Calls
 from niic.algorithms.auto.state import CheckedWalk, Problem, State
-from niic.kernel.evaluate import thetas
+from niic.state import Matrix
 from niic.stats.convergence import diagnose
 
 
@@ -17,7 +19,7 @@ def walk(problem: Problem, state: State, rng: np.random.Generator) -> Calls[None
     """Go on with the latest walk if that is the cheaper way to pass the checks, and else begin a new one."""
     before, best = state.latest, state.draws
     if before and (steps := _steps_to_add(problem, state, before)):
-        steps = min(steps, constants.STEPS_AT_ONCE)
+        steps = min(steps, math.ceil(constants.STEPS_AT_ONCE * WALKERS / sampling.step_calls(before.walk)))
         walk, pool = yield from sampling.advance(problem.space, state.blocks, before.walk, steps, rng)
         walk = sampling.thinned(walk, max(2 * constants.SAVED_STEPS, 12 * problem.target_ess // WALKERS))
         born, state.total_steps = before.born, state.total_steps + steps
@@ -26,8 +28,14 @@ def walk(problem: Problem, state: State, rng: np.random.Generator) -> Calls[None
     size = problem.space.size
     most = min(constants.POOL_POINTS + 10 * size**2, 3 * constants.BATCH_NUMBERS // size)
     state.pool = sampling.merged([state.pool, pool] if state.pool else [pool], most, rng)
+    search = state.block_search
+    background = landings.in_background(problem.space, search.rough, walk) if search else None
     state.latest = latest = CheckedWalk(
-        walk._replace(outliers=take(walk.outliers, slice(0))), check(problem, walk), born, state.step
+        walk._replace(outliers=take(walk.outliers, slice(0))),
+        check(problem, walk),
+        born,
+        state.step,
+        background,
     )
     state.better = None
     state.peaks = peaks.connected(problem.space, state.peaks, walk.trace.sample.points)
@@ -41,7 +49,12 @@ def walk(problem: Problem, state: State, rng: np.random.Generator) -> Calls[None
         )
     elif failed.keys() & {"far", "drift", "lost"} and walk.steps > 1:
         state.trouble += 1 + (latest.checks.far > constants.BADLY_FAR)
-    if best and best.born != born and _rank(problem, state, best) > _rank(problem, state, latest):
+    if (
+        best
+        and best.born != born
+        and np.shape(best.background)[:1] == np.shape(background)[:1]
+        and _rank(problem, state, best) > _rank(problem, state, latest)
+    ):
         state.better = best
 
 
@@ -65,6 +78,24 @@ def _steps_to_add(problem: Problem, state: State, draws: CheckedWalk) -> int:
     failed, taken = verdict.failures(problem, state, draws), draws.walk.steps
     if "new" in failed or state.annealed or not state.pool:
         return 0
+    if state.block_search and not draws.walk.product:
+        return 0
+    # Once a product rests on thousands of draws, a new one is no better, and only a long walk shows coverage.
+    mature = (
+        draws.walk.product
+        and state.pool.weights.sum() > constants.MATURE
+        and state.total_steps - taken > constants.MATURE_STEPS
+    )
+    if (
+        mature
+        and not failed.keys() & {"drift", "lost"}
+        and taken < constants.LONGEST_WALK * (state.total_steps - taken)
+    ):
+        return max(
+            min(steps_lacking(problem, draws), taken),
+            taken // 3 * ("far" in failed),
+            state.planned_steps - taken,
+        )
     steps = steps_lacking(problem, draws) if verdict.settled(failed) else 0
     efficient = draws.checks.ess >= constants.GOOD_EFFICIENCY * taken * WALKERS
     afresh = constants.FIRST_STEPS + problem.target_ess / (constants.GOOD_EFFICIENCY * WALKERS)  # at the best
@@ -82,7 +113,11 @@ def _begin(problem: Problem, state: State, rng: np.random.Generator) -> Calls[tu
         int(constants.GROWTH * state.total_steps),
     )
     local_share, origins = constants.LOCAL_SHARE, state.pool
-    if state.pool and last:
+    product = None
+    if state.by_blocks:
+        mixture, product = yield from product_fit.proposals(space, state, new_share, rng)
+        local_share, origins = constants.SWEEP_SHARE, state.pool
+    elif state.pool and last:
         edges = proposal.emphasised(space, state.pool, last.walk)
         mixture = proposal.refined(
             space, state.peaks, state.shoulders, edges, new_share, state.trouble > 1, rng
@@ -93,9 +128,19 @@ def _begin(problem: Problem, state: State, rng: np.random.Generator) -> Calls[tu
         mixture = proposal.first(space, state.peaks, state.shoulders, state.start, state.blocks, rng)
         state.start = state.start[:0]
     top = yield from space.evaluate(state.peaks.shapes.means[[state.peaks.log_masses.argmax()]])
-    at_once = 1 if problem.search == "quick" and not last else constants.STEPS_AT_ONCE
+    at_once = (
+        1 if problem.search == "quick" and not last else constants.STEPS_AT_ONCE // (1 + 4 * bool(product))
+    )
     walk, pool = yield from sampling.begin(
-        space, state.blocks, mixture, origins, top, steps, local_share, rng, at_once
+        space,
+        state.blocks,
+        sampling.Proposal(mixture, product),
+        origins,
+        top,
+        steps,
+        local_share,
+        rng,
+        at_once,
     )
     state.planned_steps, state.total_steps = steps - sampling.burn_in(steps), state.total_steps + steps
     # Earlier draws came from a poorer mixture, so they fade.
@@ -118,12 +163,10 @@ def _climb_from_outliers(problem: Problem, state: State, walk: Walk) -> Calls[No
     yield from climbing.climb_and_follow(problem, state, stack(origins))
 
 
-def chains(problem: Problem, walk: Walk) -> np.ndarray:
+def chains(walk: Walk, to_thetas: Callable[[Matrix], Matrix]) -> np.ndarray:
     """Return the thetas, shape (CHAINS, n, n_parm). A chain is the steps of one walker after another."""
-    points = walk.series(walk.trace.sample.points).reshape(-1, problem.space.size)
-    return thetas(problem.space.prior, problem.space.standard(points)[0]).reshape(
-        constants.CHAINS, -1, problem.priors.free.size
-    )
+    thetas = to_thetas(np.vstack(list(walk.series(walk.trace.sample.points))))
+    return thetas.reshape(constants.CHAINS, -1, thetas.shape[1])
 
 
 def check(problem: Problem, walk: Walk) -> Checks:
@@ -131,16 +174,19 @@ def check(problem: Problem, walk: Walk) -> Checks:
     ess, rhat = float(sampling.rough_ess(problem.space, walk).min()), math.inf
     if ess > constants.NEARLY * problem.target_ess or problem.space.size <= constants.SHARED_AXES:
         found, free = (
-            diagnose(chains(problem, walk), problem.priors.periods, problem.blocks, problem.priors.computed),
+            diagnose(
+                chains(walk, problem.space.thetas),
+                problem.priors.periods,
+                problem.blocks,
+                problem.priors.computed,
+            ),
             problem.priors.free,
         )
         ess, rhat = float(found.ess[free].min()), float(found.rhat[free].max())
 
-    far, fringe = (
-        sampling.unmixed_share(excess, math.log(each))
-        for each in (constants.FAR_WEIGHT, constants.FRINGE_WEIGHT)
-    )
-    return Checks(ess, rhat, min(far, sampling.stranded_share(excess)), fringe, sampling.drift(walk))
+    mixed, unmixed = sampling.mixed_limit(excess)
+    far, fringe = float(sampling.stranded(excess, mixed).mean()), float(np.mean(excess > unmixed))
+    return Checks(ess, rhat, far, fringe, sampling.drift(walk))
 
 
 def anneal(problem: Problem, state: State, rng: np.random.Generator) -> Calls[None]:

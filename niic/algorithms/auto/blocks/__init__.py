@@ -1,0 +1,1 @@
+"""Searching and sampling one exchangeable block at a time."""
