@@ -11,7 +11,7 @@ import time
 import numpy as np
 from exact import LN_2PI, cells, normalised
 from scipy import special
-from signals import frequency_grid, pair_periodogram, observing_times, positive_amplitude
+from signals import frequency_grid, observing_times, pair_periodogram, positive_amplitude
 
 import niic
 
@@ -24,7 +24,9 @@ def _sinusoids(theta, data):
     for first in range(1, 1 + 3 * int(theta[0]), 3):
         omega = 2 * math.pi / theta[first]
         for i in range(t.size):
-            residuals[i] -= theta[first + 1] * math.cos(omega * t[i]) + theta[first + 2] * math.sin(omega * t[i])
+            residuals[i] -= theta[first + 1] * math.cos(omega * t[i]) + theta[first + 2] * math.sin(
+                omega * t[i]
+            )
     return -0.5 * ((residuals * residuals).sum() + t.size * LN_2PI)
 
 
@@ -44,7 +46,11 @@ def sinusoids(rng):
     none = -0.5 * (y @ y + n * LN_2PI)
     one = none + normalised(0.5 * (gains - np.linalg.slogdet(precisions)[1]) + log_prior)[0]
     two = normalised(pair_periodogram(t, y, periods, spread) + log_prior + log_prior[:, None])[0]
-    block = {"P": niic.LogUniform(shortest, longest), "A": niic.Normal(0, spread), "B": niic.Normal(0, spread)}
+    block = {
+        "P": niic.LogUniform(shortest, longest),
+        "A": niic.Normal(0, spread),
+        "B": niic.Normal(0, spread),
+    }
     return _sinusoids, (t, y), block, {}, np.array([none, one, two])
 
 
@@ -80,14 +86,22 @@ def lines(rng):
         for a in cells(0, TALLEST, 50)[1]
     ]
     block = {"height": (0, TALLEST), "centre": (0, CHANNELS)}
-    return _lines, y, block, {"level": niic.Normal(0, 1)}, none + np.array([0, one, normalised(np.array(each))[0]])
+    return (
+        _lines,
+        y,
+        block,
+        {"level": niic.Normal(0, 1)},
+        none + np.array([0, one, normalised(np.array(each))[0]]),
+    )
 
 
 def problem(seed):
     """Return the arguments of `niic.sample`, and the exact ln Z of each count."""
     function, data, block, shared, log_z = (lines, sinusoids)[seed % 2](np.random.default_rng([seed, 17]))
     blocks = [[f"{name}{k}" for name in block] for k in (1, 2)]
-    priors = {"n": niic.Integer(0, 2)} | {name: prior for names in blocks for name, prior in zip(names, block.values())}
+    priors = {"n": niic.Integer(0, 2)} | {
+        name: prior for names in blocks for name, prior in zip(names, block.values())
+    }
     arguments = {"log_likelihood": function, "priors": priors | shared, "data": data}
     return arguments | {"exchangeable": blocks, "count": "n"}, log_z
 
@@ -98,8 +112,18 @@ def attempt(seed):
     exact, counts = special.softmax(log_z), summary["counts"]
     found = np.array([each["probability"] for each in counts])
     values, errors = (np.array([each["log_evidence"][key] for each in counts]) for key in ("value", "error"))
-    figures = [" ".join(f"{x:{form}}" for x in xs) for xs, form in ((exact, ".3f"), (found, ".3f"), ((values - log_z) / errors, "+.1f"))]
-    row = [seed, arguments["log_likelihood"].__name__[1:], summary["converged"], *figures, f"{summary['likelihood_calls']:,}", f"{time.process_time() - begun:.1f}"]
+    figures = [
+        " ".join(f"{x:{form}}" for x in xs)
+        for xs, form in ((exact, ".3f"), (found, ".3f"), ((values - log_z) / errors, "+.1f"))
+    ]
+    row = [
+        seed,
+        arguments["log_likelihood"].__name__[1:],
+        summary["converged"],
+        *figures,
+        f"{summary['likelihood_calls']:,}",
+        f"{time.process_time() - begun:.1f}",
+    ]
     return row, summary["converged"], abs(found - exact).max()
 
 
@@ -117,7 +141,9 @@ def main() -> None:
             print(f"| {' | '.join(map(str, row))} |", flush=True)
             outcomes.append(outcome)
     converged, misses = zip(*outcomes)
-    print(f"{sum(converged)} of {options.seeds} converged. The worst probability is off by {max(misses):.3f}.")
+    print(
+        f"{sum(converged)} of {options.seeds} converged. The worst probability is off by {max(misses):.3f}."
+    )
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ checksum. The linker raises on a missing symbol. So code that is stale, damaged 
 
 import contextlib
 import functools
+import gc
 import hashlib
 import importlib.util
 import itertools
@@ -100,7 +101,7 @@ def link(key: Fingerprint, build: Callable[[], ObjectCode]) -> LinkedCode:
             with _turn(path):
                 code = _read(path)
                 if code is None:
-                    code = build()
+                    code = _built(build)
                     if reusable(code):
                         _write(path, code)
         linked = LinkedCode({}, code.refusal, None) if code.refusal else load(code)
@@ -109,6 +110,17 @@ def link(key: Fingerprint, build: Callable[[], ObjectCode]) -> LinkedCode:
             if len(_linked) > MAX_LINKED:
                 del _linked[next(iter(_linked))]
         return linked
+
+
+def _built(build: Callable[[], ObjectCode]) -> ObjectCode:
+    """numba makes millions of objects, and searching them for garbage would take a tenth of its time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        return build()
+    finally:
+        if was_on:
+            gc.enable()
 
 
 @functools.cache

@@ -45,12 +45,12 @@ def declared(name: Any, priors: Priors, blocks: list[tuple[int, ...]]) -> Count 
         raise InputError(f"{name} is the COUNT of the blocks, so it cannot be in one of them.")
     if not (described.get("whole") or (lower == upper and lower % 1 == 0)) or place in priors.computed:
         raise InputError(
-            f"{name} is the COUNT, so it needs a prior on whole numbers, such as Integer(0, {len(blocks)})."
+            f"{name} is the COUNT, and needs a prior on whole numbers, as Integer(0, {len(blocks)})."
         )
     if not 0 <= lower <= upper <= len(blocks):
         raise InputError(
-            f"The prior of {name} runs from {lower:g} to {upper:g}, but EXCHANGEABLE has only 0 to {len(blocks)} "
-            "blocks to count. Add blocks, or cut the prior off."
+            f"The prior of {name} runs from {lower:g} to {upper:g}, but EXCHANGEABLE has only "
+            f"0 to {len(blocks)} blocks to count. Add blocks, or cut the prior off."
         )
     values, log_prior = np.arange(int(lower), int(upper) + 1), np.zeros(1)
     if lower < upper:
@@ -76,8 +76,8 @@ def check(count: Count, priors: Priors, routines: list[Routine]) -> None:
             one, other = map(routine.value, thetas)
             if routine.repeatable and differ(other, one, meaning):
                 raise InputError(
-                    f"With {count.name} = {n}, {routine.name} must read only the first {n} blocks, but changing "
-                    f"the others took it from {one:.8g} to {other:.8g}."
+                    f"With {count.name} = {n}, {routine.name} must read only the first {n} blocks, "
+                    f"but changing the others took it from {one:.8g} to {other:.8g}."
                 )
             if not np.isfinite(one):
                 break  # the likelihood need not be defined where the factor rules a point out

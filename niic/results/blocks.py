@@ -1,7 +1,7 @@
 """What the summary says of exchangeable blocks: how many are in use, and which signals they stand for."""
 
 import math
-import os
+import re
 from typing import Any
 
 import numpy as np
@@ -14,14 +14,14 @@ from niic.state import Matrix
 from niic.stats import signals as grouping
 from niic.stats.estimates import estimates
 from niic.stats.labels import fullest_direction, unwrap
-from niic.stats.modes import Modes, weight
+from niic.stats.modes import weight
 
 
 def counts(posterior: Posterior, draws: Draws) -> list[dict[str, Any]] | None:
     """Take the algorithm's figures, or else the shares of the draws."""
     run = posterior.run
-    if run.count is None or (known := run.report.get("counts")):
-        return None if run.count is None else list(known)
+    if run.count is None or run.report.get("counts"):
+        return run.report.get("counts")
     values = draws.thetas[:, :, run.count]
     shares = {int(n): weight(values == n) for n in np.unique(values)}
     return [
@@ -33,12 +33,13 @@ def counts(posterior: Posterior, draws: Draws) -> list[dict[str, Any]] | None:
 def member_names(run: SavedRun) -> list[str]:
     """Return what the names of each member have in common, such as P for P1 and P2, or else the first's."""
     names = [[run.names[i] for i in places] for places in zip(*run.blocks)]
-    stems = [os.path.commonprefix(each).rstrip("0123456789").rstrip("_[ .") for each in names]
-    return stems if all(stems) and len(set(stems)) == len(stems) else [each[0] for each in names]
+    stems = [{re.sub(r"(?<=.)(\[\d+\]|[_ ]?\d+|[_ ][a-z])$", "", name) for name in each} for each in names]
+    distinct = all(len(each) == 1 for each in stems) and len(set.union(*stems)) == len(stems)
+    return [min(each) for each in stems] if distinct else [each[0] for each in names]
 
 
 def key_member(run: SavedRun) -> int:
-    """Return the member that tells the blocks apart: the one that `auto` chose, or else the first that varies."""
+    """Return the member that tells the blocks apart: the one that `auto` chose, or the first that varies."""
     key = run.report.get("block_key")
     return (
         run.blocks[0].index(key) if key in run.blocks[0] else int(np.isin(run.blocks[0], run.free).argmax())
@@ -83,9 +84,11 @@ def signals(posterior: Posterior, draws: Draws) -> list[dict[str, Any]] | None:
     found = []
     for present, blocks in grouping.groups(keys, float(np.ptp(ends))):
         members, (share, error) = values[present, blocks], weight(present.reshape(len(run.chains), -1))
-        tables = [estimates(column, run.periods[i]) for column, i in zip(members.T, run.blocks[0])]
+        tables: list[dict[str, Any]] = [
+            estimates(column, run.periods[i]) for column, i in zip(members.T, run.blocks[0])
+        ]
         if peaks := modes.peaks_of(members[None, :, key], period):
-            tables[key] = tables[key] | {"peaks": peaks}
+            tables[key]["peaks"] = peaks
         found.append(
             {"probability": share, "error": error, "parameters": dict(zip(member_names(run), tables))}
         )

@@ -61,7 +61,7 @@ def compute(
 
 
 def given(n: int, rows: dict[int, Matrix]) -> Extras:
-    """Return the draws that were made for one number of blocks, however improbable, as `part.given` reads them."""
+    """Return the draws for one number of blocks, however improbable, as `part.given` reads them."""
     chains = [key for key in sorted(rows) if key >= 0]
     return {
         f"given{n}.rows": np.array([rows[k] for k in chains]),

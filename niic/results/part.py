@@ -18,24 +18,17 @@ def part(whole: Posterior, inside: NDArray[np.bool_], title: str, reasons: list[
 
     Its evidence is the share of the whole that lies inside. Its verdict, `reasons`, is that of the whole.
     """
-    run, rows = whole.run, whole.draws.rows
+    rows, evidence = whole.draws.rows, None
     inside = inside.reshape(rows.shape[:2])
-    report = run.report | {
-        "best": None,
-        "counts": None,
-        "notes": [f"These are the draws of {title}. The verdict is the run's."],
-    }
     if whole.log_evidence is not None:
         weight, error = modes.weight(inside)
-        report["log_evidence"] = {
+        evidence = {
             "value": whole.log_evidence + math.log(weight),
             "error": math.hypot(whole.log_evidence_error or 0.0, error / weight),
         }
-    record = run.record | {"report": report, "part": {"reasons": reasons}}
     known = whole.log_likelihood_at(whole.draws)
     return replace(
-        run,
-        record=record,
+        _titled(whole.run, title, reasons, evidence),
         chains=[ArrayChain(rows[inside])],
         extras=_extras(whole, inside),
         log_likelihoods=[] if known is None else [ArrayChain(known[inside][:, None])],
@@ -43,40 +36,33 @@ def part(whole: Posterior, inside: NDArray[np.bool_], title: str, reasons: list[
 
 
 def given(whole: Posterior, n: int, reasons: list[str]) -> SavedRun:
-    """Return the draws with n blocks: those that the run made for that number alone, or else its share of all."""
+    """Return the draws with n blocks: those that the run made for that number alone, or else its share."""
     run, prefix = whole.run, f"given{n}."
     assert run.count is not None
-    title, own = (
-        f"{run.names[run.count]} = {n}",
-        {key.removeprefix(prefix): value for key, value in whole.extras.items() if key.startswith(prefix)},
-    )
-    if own:
-        chains, log_likelihoods = ([*map(ArrayChain, own.pop(key))] for key in ("rows", "log_likelihoods"))
-        report = run.report | {
-            "best": None,
-            "notes": [f"These are the draws of {title}. The verdict is the run's."],
-        }
+    title = f"{run.names[run.count]} = {n}"
+    if own := {key.removeprefix(prefix): whole.extras[key] for key in whole.extras if key.startswith(prefix)}:
         found = replace(
             run,
-            record=run.record | {"report": report, "part": {"reasons": reasons}},
-            chains=chains,
-            log_likelihoods=log_likelihoods,
+            chains=[ArrayChain(rows) for rows in own.pop("rows")],
+            log_likelihoods=[ArrayChain(rows) for rows in own.pop("log_likelihoods")],
             extras=own,
         )
     elif (inside := whole.samples[:, run.count] == n).any():
         found = part(whole, inside, title, reasons)
     else:
         raise InputError(f"The run has saved no draws with {title}.")
-    evidence = next(
-        (each["log_evidence"] for each in run.report.get("counts") or () if each["count"] == n), None
+    priors, evidences = (
+        list(run.record["priors"]),
+        {each["count"]: each["log_evidence"] for each in run.report.get("counts") or ()},
     )
-    priors = list(run.record["priors"])
     priors[run.count] = priors[run.count] | {"fixed": True, "lower": n, "upper": n}
-    report = found.report | {
-        "log_evidence": evidence,
-        "counts": [{"count": n, "probability": 1.0, "error": 0.0, "log_evidence": evidence}],
-    }
-    return replace(found, record=found.record | {"priors": priors, "report": report})
+    return _titled(replace(found, record=found.record | {"priors": priors}), title, reasons, evidences.get(n))
+
+
+def _titled(run: SavedRun, title: str, reasons: list[str], evidence: dict[str, float] | None) -> SavedRun:
+    notes = [f"These are the draws of {title}. The verdict is the run's."]
+    report = run.report | {"best": None, "counts": None, "log_evidence": evidence, "notes": notes}
+    return replace(run, record=run.record | {"report": report, "part": {"reasons": reasons}})
 
 
 def _extras(whole: Posterior, inside: NDArray[np.bool_]) -> Extras:

@@ -198,11 +198,11 @@ def _estimates(summary: Summary, sizes: dict[str, str], levels: Sequence[str]) -
 def _probabilities(summary: Summary) -> list[str]:
     lines = []
     for name, entry in shown(summary).items():
-        found = {} if entry.get("count") else entry.get("probabilities", {})
-        likeliest = sorted(sorted(found, key=found.get, reverse=True)[:MOST_VALUES], key=int)
+        found: dict[str, Any] = {} if entry.get("count") else entry.get("probabilities", {})
+        likeliest = sorted(sorted(found, key=found.__getitem__, reverse=True)[:MOST_VALUES], key=int)
         listed = [f"{value}:\0{found[value]:.3g}" for value in likeliest]
         if len(found) > MOST_VALUES:
-            listed.append(f"others:\0{1 - sum(map(found.get, likeliest)):.3g}")
+            listed.append(f"others:\0{1 - sum(found[value] for value in likeliest):.3g}")
         lines += _wrap(f"{name}  {', '.join(listed)}", "  ", "    ") if found else []
     return ["Probabilities of whole numbers:", *lines] if lines else []
 

@@ -52,7 +52,7 @@ class Result(Posterior):
         return Result(part(self, self.modes.label(self.samples) == labels[k], f"mode {k}", self.reasons))
 
     def given(self, n: int) -> "Result":
-        """Return the draws with `n` blocks in use. Its `log_evidence` is that of the model with just so many."""
+        """Return the draws with `n` blocks in use, and the evidence of the model with just so many."""
         if self.run.count is None:
             raise InputError(
                 "This run has no count of blocks. Name one with count=, or COUNT in the model file."

@@ -115,7 +115,7 @@ class SavedRun:
 
     @cached_property
     def idle(self) -> list[int]:
-        """The places of the blocks that a table or figure leaves out: all of them, unless their number is fixed."""
+        """The places of the blocks that are not always in use, which tables and figures leave out."""
         if self.count is None:
             return []
         prior = self.record["priors"][self.count]

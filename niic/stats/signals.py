@@ -36,7 +36,7 @@ def groups(keys: Matrix, span: float) -> list[Group]:
     for low, high in _stretches(keys, span):
         inside = (low <= keys) & (keys <= high)
         counts = inside.sum(axis=1)
-        # Signals that overlap are told apart by their order. One that is seldom split keeps its nearest block.
+        # Signals that overlap are told apart by order. One that is seldom split keeps its nearest block.
         usual = max(int(np.median(counts)), 1)
         nearest = np.where(inside, np.abs(keys - np.median(keys[inside])), np.inf).argsort(axis=1)[:, :usual]
         chosen = np.take_along_axis(np.where(inside, keys, np.inf), nearest, axis=1)

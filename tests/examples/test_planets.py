@@ -61,21 +61,21 @@ def test_hier_r():
     assert_same(load("hier_R"), definition)
 
 
-@pytest.mark.parametrize(("planets", "instruments"), [(0, 2), (2, 2), (1, 1)])
+@pytest.mark.parametrize(("planets", "instruments"), [(3, 2), (1, 1)])
 def test_radial_velocity(planets, instruments):
     def definition(theta, table):
         times, velocities, errors = table.T[:3]
         which = table[:, 3].astype(int) if instruments > 1 else 0
-        mean, jitter = theta[5 * planets :].reshape(-1, 2)[which].T
-        for period, amplitude, e, omega, longitude in theta[: 5 * planets].reshape(-1, 5):
+        mean, jitter = theta[5 * planets : -1].reshape(-1, 2)[which].T
+        for period, amplitude, e, omega, longitude in theta[: 5 * int(theta[-1])].reshape(-1, 5):
             angle = anomaly(2 * np.pi * (times - times.mean()) / period + longitude - omega, e)
             true = 2 * np.arctan(np.sqrt((1 + e) / (1 - e)) * np.tan(angle / 2))
             mean = mean + amplitude * (np.cos(true + omega) + e * np.cos(omega))
         return norm.logpdf(velocities, mean, np.hypot(errors, jitter)).sum()
 
     columns = [] if instruments > 1 else ["Data_columns=0,1,2"]
-    model = load("radial_velocity", f"planets={planets}", f"instruments={instruments}", *columns)
-    assert len(model.blocks) == (planets if planets > 1 else 0)
+    model = load("radial_velocity", f"planets_max={planets}", f"instruments={instruments}", *columns)
+    assert len(model.blocks) == planets
     assert_same(model, definition)
 
 

@@ -5,7 +5,7 @@ import pytest
 from made_up_mixtures import PERIODIC, mixture
 from scipy import stats
 
-from niic.kernel import flow
+from niic.kernel import elementary, flow
 from niic.kernel.gaussians import LOG_DENSITY, LOG_RESPONSIBILITY, densities, draw, gaussians, highest
 
 
@@ -43,3 +43,17 @@ def test_the_highest_gaussian_is_found_the_short_way_round():
         parts, np.array([0.0, 1.0]), PERIODIC, np.array([[0.0, 0.0, 0.98], [5.0, 0.0, 0.7]]), -9.0
     )
     assert labels.tolist() == [0, -1] and values[0] == pytest.approx(-0.08)
+
+
+def test_the_loops_for_exp_and_ln_are_accurate():
+    x = np.append(np.geomspace(1e-9, 299, 500), 0.0)
+    falls, rises, beyond = x.copy(), np.exp(x), np.array([-400.0, np.inf])
+    with np.errstate(all="ignore"):
+        for function, values in (
+            (elementary.decays, falls),
+            (elementary.decays, beyond),
+            (elementary.logs, rises),
+        ):
+            function(values, values.size)
+    assert falls == pytest.approx(np.exp(-x), rel=1e-10, abs=0) and not beyond.any()
+    assert rises == pytest.approx(x, abs=1e-10)

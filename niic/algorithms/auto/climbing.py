@@ -102,13 +102,13 @@ def from_start(problem: Problem, state: State, rng: np.random.Generator) -> Call
 
 
 def from_hints(problem: Problem, state: State, rng: np.random.Generator) -> Calls[None]:
-    """Climb from the best hint, if it may lead above the known peaks. A run that begins so needs no rough start."""
+    """Climb from the best hint, if it may lead above the known peaks. That stands for the first climbs."""
     assert state.hints is not None
     sample, state.hints = (yield from problem.space.evaluate(state.hints)), None
     best = take(sample, [sample.log_posterior.argmax()])
     if best.log_posterior[0] > state.peaks.best - constants.NEGLIGIBLE_PEAK:
         yield from climb(problem, state, best, False)
-        state.climbs, state.rebuilt_at = max(state.climbs, 1), state.calls
+        state.climbs, state.rebuilds = max(state.climbs, 1), state.rebuilds or 1
 
 
 def first(problem: Problem, state: State, rng: np.random.Generator) -> Calls[None]:

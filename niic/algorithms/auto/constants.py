@@ -101,6 +101,10 @@ TROUBLE, ANNEALS = 4, 2  # walks that do not settle, after which annealing is tr
 ANNEALING_DRAWS, ANNEALING_STAGES = 4096, 150
 ANNEALING_ESS, ANNEALING_TRIES = 2.5, 4  # effective draws of each walker at a temperature, and walks for that
 ANNEALING_KEPT = 0.5  # of the draws' worth at each fall of temperature, as is usual
+SCOUTS, SCOUT_STEPS, SCOUT_DRAWS = 128, 12, 256  # a few percent of a short run, and enough to go 4 widths out
+SCOUT_CAP = 100.0  # times the fringe's weight; beyond it they roam freely, and are not drawn into a corner
+SCOUT_EMPHASIS = 5.0  # a tail goes on beyond where they stop, and usually holds a few times what they weigh
+RESCOUT = 3  # growth of a walk after which its fringe shows edges that it did not before
 
 # ---- The mixture
 PEAK_SHARE, SHOULDER_SHARE, PRIOR_SHARE = 0.05, 0.05, 0.01  # kept for what the draws may have missed
@@ -121,40 +125,51 @@ REFITS = 2
 PARENTS = 10  # coordinates that are tried as parents in the flow, of those that look likeliest
 DRAWS_PER_BUMP, MOST_BUMPS = 200, 7  # a coordinate's density gets one more Gaussian as the draws double
 KNOTS = 128  # of the map to normal scores; several for each bump of a coordinate's density
+CENTRING_ROUNDS = 8  # each about halves the distance to the fixed point, which may begin at dozens of widths
+
+# ---- The search among exchangeable blocks
+PASSES = 20  # of a slot's scans over the cells; each finds a strong signal about 1 time in 3
+FAR_ROUGHER = 10  # times the cells of a partner, which the trials of the rougher one then cover as well
+EARLY_PASSES = 6  # likewise, and enough to find the next signal nine times in ten
+FIRST_ANSWER = 100_000  # calls for which provisional draws may wait on that
+NEW_CONTEXT = 7.0  # rise of the best peak that voids the witnesses; a spare block's next bump gains less
+BLOCK_ITERATIONS = 30  # of a climb in one block, which seldom needs half as many
+STRONG_GAIN = 8.0  # in ln posterior; beyond this the other coordinates shift too far for a walker to follow
+SMALL = 3  # times the cost of a climb in one block, below which every trial is climbed in all coordinates
+COUPLED = 2.0  # sum of squared correlations at which two blocks act as one; separate signals have under 0.5
+COMPANION_SHARE = 0.5  # at most, of the trials that forget a coupled block too; the others are witnesses
+REBUILDS = 4  # each escapes a mimicked signal more often than not
+EVEN_SHARE = 0.05  # of the trials go to any block, in case the need for them is misjudged
+FLANK_CLIMBS = 8  # in a round; they cost as much as trials, and only a few flanks matter
+SMALLEST_LANDING = 1e-5  # guessed share of a peak that is worth a component; the guess may be 100 times off
+STAKE_DRAWS = 2000  # on which the unseen mass is judged; ten of them hold the least share that matters
+
+# ---- Walks that move one block at a time
+SWEEP_SHARE = 0.4  # of the steps; the others cost a tenth as much each, and give ln Z
+PIVOT_DRAWS, PIVOT_ITERATIONS = 1024, 5  # the pivots only sort the blocks, so they need not be precise
+FIRM_RANGE = 0.3  # of the prior's spread; a block that keeps within it 80% of the time stands for one signal
+SAME_PIVOT = 6.0  # widths within which a block is the same signal; a width is two thirds of a deviation
+SLOT_POINTS = 4000  # to which a firm slot is fitted; it has few coordinates and few modes
+ROUGH_WORTH = 0.5  # of a draw that is close to the one before, or to its start
+LAPLACE_NUMBERS = 20_000  # of the whole peaks in a proposal, whose density would otherwise outweigh the rest
+BLOCK_PRIOR_SHARE = 0.05  # of a block's proposals; a spare one then leaves a chance peak within a short walk
+LOOSENING_MOVES = 24  # most of a spare block's prior is ruled out, so it needs about so many to leave
+ROAMING_MOVES, MOST_MOVES = 3, 6  # of one slot in a sweep; with more, the others would hold it back
+MATURE_DRAWS, MATURE_STEPS = 3000, 150  # a fit to so many draws, from so many steps, has seen every 1% mode
+LONGEST_WALK = 2  # times all before it, after which a fit to its draws is better
+
+# ---- The ridges of a spare block
+RIDGES_AFTER = 25  # steps; before that the slots are not yet known
+RIDGE_SHARE = 0.02  # of the proposals, at the least; a ridge that holds less is then no obstacle
+RIDGE_MOVES, JOINT_SHARE = 5, 0.7  # most moves in a sweep, and the share of them that enter, which is harder
+RIDGE_ROUNDS, HELD_STEPS = 3, 10  # each round spreads further along the ridge, and the next walk goes on
+WORST_SHARE = 0.03  # of the draws, by weight, that seed the ridge with the shared coordinates: a few walkers
+NEGLIGIBLE_RIDGE = 1e-3  # a generous guess at its share, below which it cannot fail the check of coverage
+
+# ---- Counting blocks
+MINOR_SIZE = 0.15  # of the likeliest size's probability; one below it gets so much of the effort
+MINOR_ESS = 400  # but still the fewest effective draws that can be judged
+HINT_DRAWS = 256  # of a new block from its prior, of which some do no harm
 
 BATCH_NUMBERS = 1_000_000  # coordinates in one batch, which bounds memory
 PATH_NUMBERS = 20_000_000  # likewise for the paths of one round of climbs
-PIVOT_ITERATIONS = 5
-PIVOT_DRAWS = 1024
-FIRM_RANGE = 0.3
-SAME_PIVOT = 6.0
-BLOCK_PRIOR_SHARE = 0.05
-ROAMING_MOVES = 3
-LAPLACE_NUMBERS = 20000
-SPLITS_AFTER = 25
-SPLIT_SHARE = 0.02
-SLOT_POINTS = 4000
-SPLIT_ROUNDS = 3
-SPLIT_STEPS = 10
-STAKE_DRAWS = 2000
-NEW_CONTEXT = 7.0
-BLOCK_ITERATIONS = 30
-STRONG_GAIN = 8.0
-SMALLEST_LANDING = 1e-05
-SWEEP_SHARE = 0.4
-LOOSENING_MOVES = 24
-JOINT_SHARE = 0.7
-SPLIT_MOVES = 5
-PASSES = 20
-EARLY_PASSES = 6
-FIRST_ANSWER = 100_000
-MATURE = 3000
-MATURE_STEPS = 150
-LONGEST_WALK = 2
-COMPANION_SHARE = 0.5
-MINOR_SIZE = 0.15
-MINOR_ESS = 400
-HINT_DRAWS = 256
-SMALL = 3
-FLANK_CLIMBS = 8
-MOST_MOVES = 6

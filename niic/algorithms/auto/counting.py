@@ -141,7 +141,9 @@ class Counting(Tuner):
         """Return the size that takes the next step: the smallest without draws, else the most behind."""
         shares = self._shares()
         relative = shares / max(shares.max(), 1e-300)
-        self.plan.weights = np.select([relative > 0.5, relative > 0.15], [1.0, 0.5], constants.MINOR_SIZE)
+        self.plan.weights = np.select(
+            [relative > 0.5, relative > constants.MINOR_SIZE], [1.0, 0.5], constants.MINOR_SIZE
+        )
         self._set_goals()
         first = next((k for k, size in enumerate(self.sizes) if not size.run.edition), None)
         for k in range(len(self.sizes) if first is None else first + 1):

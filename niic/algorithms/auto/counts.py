@@ -1,4 +1,4 @@
-"""What the runs for each number of blocks say together: the probabilities, ln Z, the draws and the verdict."""
+"""What the runs for each number of blocks say together: their probabilities, ln Z, draws and verdict."""
 
 import math
 from typing import Any
@@ -14,7 +14,7 @@ from niic.stats.jackknife import Estimate
 
 
 def _weighted(count: Count, estimates: list[Estimate | None]) -> tuple[Estimate, Vector, Vector]:
-    """Return ln of the sum of the known ones times their prior probabilities, their shares and their errors."""
+    """Return ln of the sum of the known ones, weighted by the prior; their shares; and their errors."""
     logs, errors = np.array([each or (-math.inf, 0.0) for each in estimates]).T
     total = np.logaddexp.reduce(logs + count.log_prior)
     shares = np.exp(logs + count.log_prior - total) if total > -math.inf else 0 * errors

@@ -5,7 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from niic.algorithms.auto import climbing, constants, mirroring, scanning, verdict, walking
+from niic.algorithms.auto import (
+    centring,
+    climbing,
+    constants,
+    mirroring,
+    scanning,
+    scouting,
+    verdict,
+    walking,
+)
 from niic.algorithms.auto.blocks import searching
 from niic.algorithms.auto.space import Calls
 from niic.algorithms.auto.state import Problem, State
@@ -27,6 +36,8 @@ EARLY_BLOCK_SCAN = Phase("scanning", searching.from_peak)
 BLOCK_SCAN = Phase("scanning", searching.from_draws)
 REBUILD = Phase("scanning", searching.rebuild)
 MIRROR = Phase("searching", mirroring.mirror)
+CENTRE = Phase("searching", centring.centre)
+SCOUT = Phase("sampling", scouting.scout)
 ANNEAL = Phase("annealing", walking.anneal)
 WALK = Phase("sampling", walking.walk)
 
@@ -41,20 +52,16 @@ def next_phase(problem: Problem, state: State) -> Phase | None:
         return FIRST_CLIMBS
     if problem.search == "quick" and not state.draws:
         return WALK  # its model is costly, so the first provisional draws come before all else
-    if state.block_search and len(state.blocks) > 2 and state.rebuilt_at is None:
+    if searching.needs_rebuilding(state):
         return REBUILD
-    if (
-        state.block_search
-        and searching.is_early(state)
-        and _lacks_draws(problem, state)
-        and state.calls < constants.STALE * state.walked_at + constants.FIRST_ANSWER
-    ):
+    may_wait = state.calls < constants.STALE * state.walked_at + constants.FIRST_ANSWER
+    if searching.is_early(state) and may_wait and _lacks_draws(problem, state):
         return EARLY_BLOCK_SCAN
     if state.peaks.best > state.examined_height + constants.MUCH_HIGHER and not verdict.trusts_start(
         problem, state
     ):
         return EXAMINE
-    if not (state.draws and state.latest) or state.annealed:
+    if not (state.draws and state.latest) or state.annealed or not state.pool:
         return WALK
     failed, rough = verdict.failures(problem, state, state.draws), state.rough_columns.size > 0
     settled = verdict.settled(failed)
@@ -68,11 +75,11 @@ def next_phase(problem: Problem, state: State) -> Phase | None:
     if state.block_search:
         # Later trials start from the draws, which must therefore keep up.
         lagging = not settled and walk_calls < constants.WALK_SHARE * search_calls
-        if _lacks_draws(problem, state) or lagging or not (state.pool and state.stakes(problem.space)):
+        if _lacks_draws(problem, state) or lagging or not state.stakes(problem.space):
             return WALK
     if not settled and not rough:
-        if state.trouble >= constants.TROUBLE * (1 + state.anneals) and state.anneals < constants.ANNEALS:
-            return ANNEAL
+        if remedy := _remedy(problem, state):
+            return remedy
         # A mixture that covers a mode spares the search from counting each place on it as a peak.
         good = state.latest.walk.acceptance() > constants.GOOD_EFFICIENCY
         if walk_calls < search_calls * (constants.WALK_SHARE if good else 1.0):
@@ -88,7 +95,20 @@ def next_phase(problem: Problem, state: State) -> Phase | None:
         return SCAN if rough else WITNESSES
     if verdict.draws_lacking(problem, state) and (settled or walk_calls > 3 * constants.MOST_DRAWS):
         return SMALL_BASINS
+    if settled and scouting.is_due(state.draws, not failed):
+        return SCOUT
     return WALK if failed else None
+
+
+def _remedy(problem: Problem, state: State) -> Phase | None:
+    """Return what to try if the walks do not settle, because the mass lies far from the peaks."""
+    if state.seeds is not state.peaks:
+        return None
+    large = problem.space.size > constants.SPLIT_DIMENSIONS and not len(state.blocks)
+    if large and state.centred is None and state.trouble > 1 and state.shares().sum() < constants.UNSEEN:
+        return CENTRE
+    due = state.trouble >= constants.TROUBLE * (1 + state.anneals) and state.anneals < constants.ANNEALS
+    return ANNEAL if due else None
 
 
 def _lacks_draws(problem: Problem, state: State) -> bool:
@@ -114,5 +134,5 @@ def count_calls(state: State, phase: Phase, calls: int) -> None:
     state.calls += calls
     if phase is WALK:
         state.walked_at = state.calls
-    elif phase is not ANNEAL:
+    elif phase not in (ANNEAL, SCOUT):
         state.search_calls += calls

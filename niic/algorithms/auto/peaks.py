@@ -63,11 +63,15 @@ def none(n_free: int) -> Peaks:
     return of_climbers(nobody, np.zeros((0, 1), np.int64))
 
 
+def bulk_floor(n_free: int) -> float:
+    """Return how far ln posterior falls within a peak's own bulk."""
+    return -0.5 * constants.SAME_PEAK * max(n_free, 4)
+
+
 def recognise(space: Space, peaks: Peaks, blocks: Indices, points: Matrix, log_posterior: Vector) -> Indices:
     """Return the peak that each point is on, or -1. It must be near, and as high as the peak predicts."""
-    reach = constants.SAME_PEAK * max(space.size, 4)
-    level = np.zeros(peaks.log_posterior.size)
-    nearest, fall = highest(peaks.shapes, level, space.periodic, in_order(points, blocks), -0.5 * reach)
+    level, floor = np.zeros(peaks.log_posterior.size), bulk_floor(space.size)
+    nearest, fall = highest(peaks.shapes, level, space.periodic, in_order(points, blocks), floor)
     rise = log_posterior - np.append(peaks.log_posterior, 0.0)[nearest]
     return np.where((rise < constants.SAME_HEIGHT) & (rise > fall - constants.SAME_HEIGHT), nearest, -1)
 
@@ -107,7 +111,7 @@ def marginals(peaks: Peaks, columns: Indices, log_evidence: float = -math.inf) -
 
 def leaders(space: Space, peaks: Peaks) -> Indices:
     """Return for each peak the heaviest one in whose bulk it lies, which may be itself."""
-    found, floor = np.full(peaks.log_posterior.size, -1), -0.5 * constants.SAME_PEAK * max(space.size, 4)
+    found, floor = np.full(peaks.log_posterior.size, -1), bulk_floor(space.size)
     for k in np.argsort(-peaks.log_masses).tolist():
         if found[k] < 0:
             rows = np.flatnonzero(found < 0)

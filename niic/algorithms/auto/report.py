@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from niic.algorithms.auto import constants, forecast, sampling, verdict, walking
+from niic.algorithms.auto import constants, forecast, verdict, walking
 from niic.algorithms.auto.state import CheckedWalk, Problem, State
 from niic.state import LOG_LIKELIHOOD, LOG_PRIOR, Matrix, log_likelihood_key
 from niic.stats.jackknife import Estimate
-
 
 RESUME = "Resume the run, with a larger budget if it has reached one."
 
@@ -110,8 +109,8 @@ def calls_left(problem: Problem, state: State) -> int:
         )
         calls += state.search_calls * halvings / max(constants.SIGNAL_WITNESSES - halvings, 1)
     if failed := verdict.failures(problem, state, state.draws):
-        steps = walking.steps_lacking(problem, state.draws)
-        calls += sampling.step_calls(state.draws.walk) * (
+        steps, walk = walking.steps_lacking(problem, state.draws), state.draws.walk
+        calls += walk.proposal.step_calls(walk.local_share) * (
             steps if verdict.settled(failed) else max(steps, constants.GROWTH * state.total_steps)
         )
     return int(calls)

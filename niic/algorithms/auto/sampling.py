@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from niic.algorithms.auto import constants, moves
-from niic.algorithms.auto.blocks import product as products
 from niic.algorithms.auto.blocks import pivots, sweeps
+from niic.algorithms.auto.blocks import product as products
 from niic.algorithms.auto.blocks.product import Product
 from niic.algorithms.auto.fit import kish_size
 from niic.algorithms.auto.records import put, stack, take
@@ -40,6 +40,10 @@ class PooledDraws(NamedTuple):
     weights: Vector  # they add up to the number of independent draws that the pool is worth
     walkers: Indices  # to which each was offered; the draws of different walkers are independent
 
+    def at(self, points: Matrix) -> "PooledDraws":
+        """Return the same draws in other coordinates."""
+        return self._replace(sample=self.sample._replace(points=points))
+
 
 class Checks(NamedTuple):
     ess: float  # the least over the parameters
@@ -62,6 +66,10 @@ class Proposal(NamedTuple):
         points[rows] = products.draw(self.product, space.periodic, int(rows.sum()), rng)
         points[~rows] = draw(self.mixture, space.periodic, int((~rows).sum()), rng)
         return points
+
+    def step_calls(self, local_share: float) -> float:
+        """Return about how many calls a step of all the walkers takes."""
+        return WALKERS * (1 + local_share * (sweeps.length(self.product) - 1 if self.product else 0))
 
     def log_density(self, space: Space, points: Matrix) -> Vector:
         whole = log_density(self.mixture, space.periodic, points)
@@ -112,12 +120,10 @@ def _evaluate(space: Space, blocks: Indices, points: Matrix) -> Calls[Sample]:
     return space.evaluate(points)
 
 
-def _independent(
-    space: Space, blocks: Indices, proposal: Proposal, steps: int, rng: np.random.Generator
+def independent(
+    space: Space, blocks: Indices, proposal: Proposal, n: int, rng: np.random.Generator
 ) -> Calls[Weighed]:
-    return weigh(
-        space, proposal, (yield from _evaluate(space, blocks, proposal.draw(space, steps * WALKERS, rng)))
-    )
+    return weigh(space, proposal, (yield from _evaluate(space, blocks, proposal.draw(space, n, rng))))
 
 
 def weigh(space: Space, proposal: Proposal, sample: Sample) -> Weighed:
@@ -148,11 +154,6 @@ def resample(weights: Vector, n: int, rng: np.random.Generator) -> Indices:
     return rng.permutation(np.searchsorted(cumulative, (rng.random() + np.arange(n)) / n * cumulative[-1]))
 
 
-def step_calls(walk: Walk) -> float:
-    """Return about how many calls a step of all the walkers takes."""
-    return WALKERS * (1 + walk.local_share * (sweeps.length(walk.product) - 1 if walk.product else 0))
-
-
 def burn_in(steps: int) -> int:
     return max(2, int(constants.BURN_IN * steps))
 
@@ -171,7 +172,7 @@ def begin(
     """Place the walkers and burn them in for a walk of so many steps. Take up to `at_once` of the rest."""
     unsaved, proposed = burn_in(steps), []
     if pool is None:
-        proposed.append((yield from _independent(space, blocks, proposal, 2, rng)))
+        proposed.append((yield from independent(space, blocks, proposal, 2 * WALKERS, rng)))
         options, unsaved = stack([*proposed, weigh(space, proposal, fallback)]), unsaved - 2
         # Capping the weights keeps the walkers from all starting at one point.
         cap = np.sort(options.log_weights[options.log_weights > -math.inf])[-8:][0]
@@ -259,12 +260,12 @@ def _steps(
             swept = yield from sweeps.sweep(space, walk.product, walkers.sample, rng)
             offer, log_ratios = weigh(space, walk.proposal, swept), np.zeros(WALKERS)
         elif local:
-            offer, log_ratios = yield from _local_offer(space, blocks, walk.mixture, walkers.sample, rng)
+            offer, log_ratios = yield from local_offer(space, blocks, walk.mixture, walkers.sample, rng)
             outliers.append(take(offer, [offer.log_weights.argmax()]))
         else:
             if not waiting:
                 waiting = min(left, at_once)
-                batch = yield from _independent(space, blocks, walk.proposal, waiting, rng)
+                batch = yield from independent(space, blocks, walk.proposal, waiting * WALKERS, rng)
                 latest, left = [*latest[-1:], batch], left - waiting
                 outliers.append(take(batch, np.argsort(batch.log_weights)[-constants.OUTLIERS :]))
                 nan_border = (
@@ -301,12 +302,13 @@ def _nan_in_bulk(space: Space, proposal: Proposal, batch: Weighed, walkers: Weig
     return points[np.argsort(-log_densities)[: int((log_densities > usual).any())]]
 
 
-def _local_offer(
+def local_offer(
     space: Space, blocks: Indices, mixture: Mixture, now: Sample, rng: np.random.Generator
 ) -> Calls[tuple[Weighed, Vector]]:
     """Give each walker one of the local moves. Return the proposals, and ln of their Metropolis ratios."""
-    shaped = rng.random(WALKERS) < constants.SHAPED_SHARE
-    proposal = moves.Proposal(np.empty(now.points.shape), np.empty(WALKERS), np.empty(WALKERS))
+    n = len(now.points)
+    shaped = rng.random(n) < constants.SHAPED_SHARE
+    proposal = moves.Proposal(np.empty(now.points.shape), np.empty(n), np.empty(n))
     put(proposal, shaped, moves.component_step(space.periodic, mixture, now.points[shaped], rng))
     put(proposal, ~shaped, moves.one_coordinate(space, blocks, mixture, now.points[~shaped], rng))
     points, log_hastings, log_densities = proposal
@@ -319,7 +321,9 @@ def _local_offer(
 def rough_ess(space: Space, walk: Walk, by_slots: bool = False) -> Vector:
     """Return each coordinate's effective sample size, from how much the walkers' means differ."""
     points = walk.trace.sample.points
-    points = walk.series(pivots.in_slots(walk.product.pivots, points) if by_slots and walk.product else points)
+    points = walk.series(
+        pivots.in_slots(walk.product.pivots, points) if by_slots and walk.product else points
+    )
     if space.periodic.any():
         points = np.where(space.periodic, np.cos(2 * np.pi * (points - points[0, 0]) + 1), points)
     points = points - points[0, 0]
@@ -327,17 +331,22 @@ def rough_ess(space: Space, walk: Walk, by_slots: bool = False) -> Vector:
     return ess.clip(1, points.shape[0] * points.shape[1])  # type: ignore[no-any-return]
 
 
+def share_above(log_weights: Matrix, limit: float) -> tuple[float, float]:
+    """Return the share of the draws above a weight, and how many independent draws that share rests on."""
+    above = log_weights > limit
+    share = float(above.mean())
+    return share, WALKERS * share * (1 - share) / (above.mean(axis=1).var() + 1e-300)
+
+
 def mixed_limit(log_weights: Matrix) -> tuple[float, float]:
-    """Return the highest ln weight that walkers often rise above and fall below, and the first that they do not.
+    """Return the highest ln weight that walkers often cross, and the first that they do not.
 
     Local steps sample the region below as any chain would, however thin the mixture is there. Neither is
     less than that of the fringe.
     """
     mixed = limit = math.log(constants.FRINGE_WEIGHT)
     while True:
-        above = log_weights > limit
-        share = float(above.mean())
-        ess = WALKERS * share * (1 - share) / (above.mean(axis=1).var() + 1e-300)
+        share, ess = share_above(log_weights, limit)
         if share < 0.5 and not (ess > constants.MIXED * WALKERS and ess * share > constants.VISITS):
             return mixed, limit
         if share >= 0.5 and log_weights.shape[1] < 2 * constants.MIXED:

@@ -103,7 +103,7 @@ def measure(space: Space, peak: Vector, column: int, rng: np.random.Generator, f
 
 
 def next_length(n_free: int, length: int, cells: Vector, high: float) -> int:
-    """A long scan finds the highest peaks cheaply, but hides the others if the share that ends `high` is large."""
+    """A long scan finds the highest peaks cheaply, but hides the others if a large share ends `high`."""
     factor = 0.5 if high > constants.CROWDED else 2 if high < constants.SPARSE else 1
     return bounded_length(n_free, factor * length, cells)
 

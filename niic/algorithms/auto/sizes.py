@@ -1,5 +1,7 @@
 """The run for one number of blocks, and the way between its coordinates and those of the whole model."""
 
+import math
+
 import numpy as np
 
 from niic.algorithms.auto import constants
@@ -30,7 +32,9 @@ class Size:
         if fixed.all():  # a run needs a coordinate, so it gets one that the model does not read
             fixed[unused.argmax()] = False
         self._columns, self._origin = np.flatnonzero(~fixed), count.middle(priors, n)
-        self._log_prior = sum(log_prior_of(target.prior, i, self._origin[i]) for i in np.flatnonzero(fixed))
+        self._log_prior = math.fsum(
+            log_prior_of(target.prior, i, self._origin[i]) for i in np.flatnonzero(fixed).tolist()
+        )
         bases = thetas(target.prior._replace(transform=0), self._origin[None])[0]
         own = priors.fixing({place: bases[place] for place in target.prior.slot[fixed].tolist()})
         blocks, own_seed = (
@@ -51,7 +55,7 @@ class Size:
         self.run.absorb(values._replace(rows=rows))
 
     def hints(self, other: "Size", rng: np.random.Generator) -> Matrix:
-        """Return points like another size's best peak: with more blocks from the prior, or with each left out."""
+        """Return points like another size's best peak, with more blocks from the prior or each left out."""
         space, theirs = self.run.problem.space, other.run.stored.main.peaks
         top = theirs.shapes.means[[theirs.log_masses.argmax()]]
         top = other._embedded(other.run.problem.space.standard(top)[0])
@@ -85,7 +89,7 @@ class Size:
         return points
 
     def _own_start(self, start: Matrix | None) -> Matrix | None:
-        """Return the user's points with this many blocks. One without a count has as many as it gives values for."""
+        """Return the user's points of this size. One with no count has the blocks it gives values for."""
         if start is None:
             return None
         given = (~np.isnan(start[:, np.array(self._count.blocks)])).any(axis=2).sum(axis=1)

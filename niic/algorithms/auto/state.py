@@ -28,12 +28,27 @@ class Problem(NamedTuple):
     weight: float = 1.0  # less for one number of blocks that holds little of the posterior
 
 
+class Scouted(NamedTuple):
+    steps: int  # of the walk, when the scouts went out
+    beyond: float  # share of the posterior that they found beyond the mixture, and the walkers had not
+
+
 class CheckedWalk(NamedTuple):
     walk: Walk
     checks: Checks
     born: int  # the step that made its mixture
     edition: int  # the step that last added to it
     background: np.ndarray | None = None  # see landings.in_background
+    scouted: Scouted | None = None
+
+    @property
+    def beyond(self) -> float:
+        return self.scouted.beyond if self.scouted else 0.0
+
+    @property
+    def rough_members(self) -> int:
+        """Of the blocks, that were known when the walk last went on."""
+        return 0 if self.background is None else len(self.background)
 
 
 @dataclass
@@ -62,7 +77,8 @@ class State:
     mirrored_height: float = -math.inf  # of the best peak, when those were sought
     mirrored_step: int = 0
     block_search: BlockSearch | None = None  # if members of the blocks are rough; `rough` has only the others
-    rebuilt_at: int | None = None  # the calls of the run when the blocks were last found afresh
+    rebuilds: int | None = None  # how often the blocks were found afresh
+    centred: Peaks | None = None  # Gaussians that stand for the peaks in proposals; empty if none was found
     hints: Matrix | None = None  # points like the best peaks of the models with a block more or less
 
     # The sampling
@@ -86,25 +102,29 @@ class State:
         """Of one order of the blocks, or -inf while it is unknown."""
         return self.draws.walk.evidence().value if self.draws else -math.inf
 
+    @property
+    def seeds(self) -> Peaks:
+        """What the proposals are built on."""
+        return self.centred if self.centred and self.centred.log_posterior.size else self.peaks
+
     def shares(self) -> np.ndarray:
         return self.peaks.shares(self.log_evidence)
 
     @property
     def rough_columns(self) -> Indices:
         """All the coordinates that are scanned, in blocks or not."""
-        members = np.isin(self.blocks[0], self.block_search.rough.columns) if self.block_search else []
-        return np.append(self.blocks[:, members], self.rough.columns)
+        if not self.block_search:
+            return self.rough.columns
+        return np.append(
+            self.blocks[:, np.isin(self.blocks[0], self.block_search.rough.columns)], self.rough.columns
+        )
 
     def stakes(self, space: Space) -> list[Stakes]:
         """Return those of each rough member of the blocks, or none until a walk has told of them all."""
         search, draws = self.block_search, self.draws
-        if not (
-            search
-            and draws
-            and draws.background is not None
-            and len(draws.background) == search.rough.columns.size
-        ):
+        if not (search and draws and draws.rough_members == search.rough.columns.size):
             return []
+        assert draws.background is not None
         return [
             landings.stakes(space, search, row, draws.walk, each) for row, each in enumerate(draws.background)
         ]

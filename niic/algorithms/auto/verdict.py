@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from niic.algorithms.auto import constants, forecast, proposal, scans
+from niic.algorithms.auto import constants, forecast, proposal, sampling, scans
 from niic.algorithms.auto.records import take
 from niic.algorithms.auto.state import CheckedWalk, Problem, State
 from niic.kernel.gaussians import Mixture
@@ -56,7 +56,7 @@ def unseen_peaks(problem: Problem, state: State) -> Unseen:
 
 
 def unseen_blocks(problem: Problem, state: State) -> tuple[float, bool]:
-    """Return the same bound for the trials on single blocks, and whether they have yet to show their power."""
+    """Return the same bound for trials on single blocks, and whether they have yet to show their power."""
     if not (found := state.stakes(problem.space)):
         return float(bool(state.block_search)), bool(state.block_search)
     bound = sum(2 * each.expected for each in found) + max(each.largest for each in found)
@@ -121,14 +121,15 @@ def failures(problem: Problem, state: State, draws: CheckedWalk) -> dict[str, st
     """Return the checks of the draws that have not passed. Each is written so that a NaN fails it."""
     checks, (value, error), goal = draws.checks, draws.walk.evidence(), problem.target_ess
     by_peaks = state.peaks.log_masses.max() - constants.LAPLACE_ERROR * (problem.space.size + 3)
+    far = checks.far + draws.beyond
     found = {
         "new": (
             new_share(problem, state, draws) < constants.FAR_SHARE,
             "The search has found a mode that the draws lack.",
         ),
         "far": (
-            checks.far * problem.weight < constants.FAR_SHARE,
-            f"{checks.far:.1%} of the draws lie where proposals hardly reach, so there may be more beyond.",
+            far * problem.weight < constants.FAR_SHARE,
+            f"{far:.1%} of the posterior lies where proposals hardly reach, so there may be more beyond.",
         ),
         "drift": (checks.drift < constants.SCORE_LIMIT, "The draws are still drifting."),
         "lost": (
@@ -155,7 +156,12 @@ def settled(failed: dict[str, str]) -> bool:
 
 def evidence_error(problem: Problem, state: State, draws: CheckedWalk) -> float:
     """Add to the scatter the mass that rests on a few walkers, and half the bound on the mass not seen."""
+    walk, few = draws.walk, draws.checks.fringe
+    if few and settled(failures(problem, state, draws)):
+        # The scatter answers for a fringe that was often visited, all but the mass of a few visits.
+        excess = walk.series(walk.trace.log_weights) - walk.evidence().value
+        few = min(
+            few, constants.VISITS / max(sampling.share_above(excess, sampling.mixed_limit(excess)[1])[1], 1.0)
+        )
     not_seen = 0.0 if trusts_start(problem, state) else unseen(problem, state) / 2
-    return math.hypot(
-        draws.walk.evidence().error, draws.checks.fringe + new_share(problem, state, draws), not_seen
-    )
+    return math.hypot(walk.evidence().error, few + draws.beyond + new_share(problem, state, draws), not_seen)

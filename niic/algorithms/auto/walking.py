@@ -8,8 +8,8 @@ import numpy as np
 from niic.algorithms.auto import annealing, climbing, constants, peaks, proposal, sampling, verdict
 from niic.algorithms.auto.blocks import landings, product_fit
 from niic.algorithms.auto.records import stack, take
-from niic.algorithms.auto.sampling import WALKERS, Checks, PooledDraws, Walk
-from niic.algorithms.auto.space import Calls
+from niic.algorithms.auto.sampling import WALKERS, Checks, PooledDraws, Proposal, Walk
+from niic.algorithms.auto.space import Calls, Space
 from niic.algorithms.auto.state import CheckedWalk, Problem, State
 from niic.state import Matrix
 from niic.stats.convergence import diagnose
@@ -19,7 +19,7 @@ def walk(problem: Problem, state: State, rng: np.random.Generator) -> Calls[None
     """Go on with the latest walk if that is the cheaper way to pass the checks, and else begin a new one."""
     before, best = state.latest, state.draws
     if before and (steps := _steps_to_add(problem, state, before)):
-        steps = min(steps, math.ceil(constants.STEPS_AT_ONCE * WALKERS / sampling.step_calls(before.walk)))
+        steps = min(steps, _steps_at_once(before.walk.proposal, before.walk.local_share))
         walk, pool = yield from sampling.advance(problem.space, state.blocks, before.walk, steps, rng)
         walk = sampling.thinned(walk, max(2 * constants.SAVED_STEPS, 12 * problem.target_ess // WALKERS))
         born, state.total_steps = before.born, state.total_steps + steps
@@ -36,6 +36,7 @@ def walk(problem: Problem, state: State, rng: np.random.Generator) -> Calls[None
         born,
         state.step,
         background,
+        before.scouted if before and before.born == born else None,
     )
     state.better = None
     state.peaks = peaks.connected(problem.space, state.peaks, walk.trace.sample.points)
@@ -49,13 +50,8 @@ def walk(problem: Problem, state: State, rng: np.random.Generator) -> Calls[None
         )
     elif failed.keys() & {"far", "drift", "lost"} and walk.steps > 1:
         state.trouble += 1 + (latest.checks.far > constants.BADLY_FAR)
-    if (
-        best
-        and best.born != born
-        and np.shape(best.background)[:1] == np.shape(background)[:1]
-        and _rank(problem, state, best) > _rank(problem, state, latest)
-    ):
-        state.better = best
+    if best and best.born != born and best.rough_members == latest.rough_members:
+        state.better = best if _rank(problem, state, best) > _rank(problem, state, latest) else None
 
 
 def _rank(problem: Problem, state: State, draws: CheckedWalk) -> tuple[bool, bool, float]:
@@ -74,28 +70,23 @@ def steps_lacking(problem: Problem, draws: CheckedWalk) -> int:
     return math.ceil(draws.walk.steps * (factor - 1))
 
 
+def _is_mature(state: State, draws: CheckedWalk) -> bool:
+    """A product that rests on thousands of draws cannot be bettered, and only a long walk shows coverage."""
+    earlier = state.total_steps - draws.walk.steps
+    rich = state.pool is not None and state.pool.weights.sum() > constants.MATURE_DRAWS
+    long_enough = earlier > constants.MATURE_STEPS and draws.walk.steps < constants.LONGEST_WALK * earlier
+    return bool(draws.walk.product and rich and long_enough)
+
+
 def _steps_to_add(problem: Problem, state: State, draws: CheckedWalk) -> int:
     failed, taken = verdict.failures(problem, state, draws), draws.walk.steps
     if "new" in failed or state.annealed or not state.pool:
         return 0
     if state.block_search and not draws.walk.product:
         return 0
-    # Once a product rests on thousands of draws, a new one is no better, and only a long walk shows coverage.
-    mature = (
-        draws.walk.product
-        and state.pool.weights.sum() > constants.MATURE
-        and state.total_steps - taken > constants.MATURE_STEPS
-    )
-    if (
-        mature
-        and not failed.keys() & {"drift", "lost"}
-        and taken < constants.LONGEST_WALK * (state.total_steps - taken)
-    ):
-        return max(
-            min(steps_lacking(problem, draws), taken),
-            taken // 3 * ("far" in failed),
-            state.planned_steps - taken,
-        )
+    if _is_mature(state, draws) and not failed.keys() & {"drift", "lost"}:
+        for_coverage = taken // 3 if "far" in failed else 0
+        return max(min(steps_lacking(problem, draws), taken), for_coverage, state.planned_steps - taken)
     steps = steps_lacking(problem, draws) if verdict.settled(failed) else 0
     efficient = draws.checks.ess >= constants.GOOD_EFFICIENCY * taken * WALKERS
     afresh = constants.FIRST_STEPS + problem.target_ess / (constants.GOOD_EFFICIENCY * WALKERS)  # at the best
@@ -108,44 +99,50 @@ def _begin(problem: Problem, state: State, rng: np.random.Generator) -> Calls[tu
     new_share = verdict.new_share(problem, state, last) if last else 1.0
     if new_share > constants.AFRESH and not state.annealed:
         state.pool, state.total_steps = None, 0
+        state.block_search = state.block_search and landings.renewed(
+            state.block_search, state.blocks, state.peaks.best
+        )
     steps = max(
         constants.FIRST_STEPS * (3 if state.pool else 2) // 2 + space.size // 4,
         int(constants.GROWTH * state.total_steps),
     )
-    local_share, origins = constants.LOCAL_SHARE, state.pool
-    product = None
-    if state.by_blocks:
-        mixture, product = yield from product_fit.proposals(space, state, new_share, rng)
-        local_share, origins = constants.SWEEP_SHARE, state.pool
-    elif state.pool and last:
-        edges = proposal.emphasised(space, state.pool, last.walk)
-        mixture = proposal.refined(
-            space, state.peaks, state.shoulders, edges, new_share, state.trouble > 1, rng
-        )
-        if last.checks.fringe > constants.SPREADING:
-            local_share, origins = constants.BUSY_LOCAL_SHARE, edges
-    else:
-        mixture = proposal.first(space, state.peaks, state.shoulders, state.start, state.blocks, rng)
-        state.start = state.start[:0]
-    top = yield from space.evaluate(state.peaks.shapes.means[[state.peaks.log_masses.argmax()]])
-    at_once = (
-        1 if problem.search == "quick" and not last else constants.STEPS_AT_ONCE // (1 + 4 * bool(product))
-    )
+    offered, local_share, origins = yield from _plan(space, state, new_share, rng)
+    top = yield from space.evaluate(state.seeds.shapes.means[[state.seeds.log_masses.argmax()]])
+    at_once = 1 if problem.search == "quick" and not last else _steps_at_once(offered, local_share)
     walk, pool = yield from sampling.begin(
-        space,
-        state.blocks,
-        sampling.Proposal(mixture, product),
-        origins,
-        top,
-        steps,
-        local_share,
-        rng,
-        at_once,
+        space, state.blocks, offered, origins, top, steps, local_share, rng, at_once
     )
     state.planned_steps, state.total_steps = steps - sampling.burn_in(steps), state.total_steps + steps
     # Earlier draws came from a poorer mixture, so they fade.
     state.pool, state.annealed = state.pool and state.pool._replace(weights=0.5 * state.pool.weights), False
     return walk, pool
+
+
+def _plan(
+    space: Space, state: State, new_share: float, rng: np.random.Generator
+) -> Calls[tuple[Proposal, float, PooledDraws | None]]:
+    """Return the proposal for a new walk, its share of local steps, and the draws that it starts from."""
+    last = state.latest
+    if state.by_blocks:
+        offered = yield from product_fit.by_blocks(space, state, new_share, rng)
+        # The shares of modes that are seldom left take long to settle, and only the walkers have got so far.
+        if last and state.total_steps and not state.annealed:
+            walkers = PooledDraws(last.walk.walkers.sample, np.ones(WALKERS), np.arange(WALKERS))
+            return offered, constants.SWEEP_SHARE, walkers
+        return offered, constants.SWEEP_SHARE, state.pool
+    if not (state.pool and last):
+        mixture = proposal.first(space, state.seeds, state.shoulders, state.start, state.blocks, rng)
+        state.start = state.start[:0]
+        return Proposal(mixture), constants.LOCAL_SHARE, state.pool
+    edges = proposal.emphasised(space, state.pool, last.walk)
+    mixture = proposal.refined(space, state.seeds, state.shoulders, edges, new_share, state.trouble > 1, rng)
+    if last.checks.fringe > constants.SPREADING:
+        return Proposal(mixture), constants.BUSY_LOCAL_SHARE, edges
+    return Proposal(mixture), constants.LOCAL_SHARE, state.pool
+
+
+def _steps_at_once(offered: Proposal, local_share: float) -> int:
+    return math.ceil(constants.STEPS_AT_ONCE * WALKERS / offered.step_calls(local_share))
 
 
 def _climb_from_outliers(problem: Problem, state: State, walk: Walk) -> Calls[None]:

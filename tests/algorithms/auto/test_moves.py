@@ -29,7 +29,7 @@ def least_p_value(move, hastings=1.0):
 
 
 MOVES = {
-    "component": lambda space, points, rng: moves.component_step(space, mixture(), points, rng),
+    "component": lambda space, points, rng: moves.component_step(space.periodic, mixture(), points, rng),
     "coordinate": lambda space, points, rng: moves.one_coordinate(space, NO_BLOCKS, mixture(), points, rng),
 }
 

@@ -68,7 +68,7 @@ def walked(tuner, width, local_share):
         sampling.begin(
             space,
             blocks,
-            mixture,
+            sampling.Proposal(mixture),
             None,
             type(top)(*(each[:0] for each in top)),
             40,
@@ -91,8 +91,9 @@ def test_local_steps_reveal_a_mixture_that_lacks_part_of_its_mode(done):
 
 def test_walkers_that_stay_beyond_the_mixture_count_and_short_visits_do_not():
     log_weights, far = np.zeros((10, 30)), math.log(constants.FAR_WEIGHT) + 1
+    fringe = math.log(constants.FRINGE_WEIGHT)
     log_weights[0, -6:] = log_weights[1, :6] = log_weights[2, ::2] = far
-    assert sampling.stranded_share(log_weights) == 0
+    assert not sampling.stranded(log_weights, fringe).any()
     log_weights[3, -12:] = far
-    log_weights[3, -6] = math.log(constants.FRINGE_WEIGHT) + 0.1  # not far, but not back either
-    assert sampling.stranded_share(log_weights) == 11 / 300
+    log_weights[3, -6] = fringe + 0.1  # not far, but not back either
+    assert sampling.stranded(log_weights, fringe).sum() == 11

@@ -21,7 +21,7 @@ NEIGHBOURS = np.array([-9.0, -4.0, 4.0, 9.0])  # in cells; far enough to be off 
 
 
 class Landings(NamedTuple):
-    """Where the trials ended, in order of value, if that was about as high as the draws that they began at."""
+    """Where the trials ended, in order of value, if that was about as high as the draws they began at."""
 
     rows: Indices  # the rough member that was scanned
     values: Vector  # of it
@@ -77,6 +77,11 @@ def begun(rough: Rough, blocks: Indices, height: float) -> BlockSearch:
     )
 
 
+def renewed(search: BlockSearch, blocks: Indices, height: float) -> BlockSearch:
+    """Begin again if the best peak has leapt to this height, since the trials then held the wrong blocks."""
+    return begun(search.rough, blocks, height) if height > search.height + constants.NEW_CONTEXT else search
+
+
 def witnesses(space: Space, search: BlockSearch, row: int, values: Vector) -> Indices:
     """Count the trials that ended within a cell of each value."""
     found = search.landings.values[search.landings.rows == row]
@@ -108,9 +113,9 @@ def in_background(space: Space, rough: Rough, walk: Walk) -> np.ndarray:
         points[1:, :, member] += NEIGHBOURS[:, None] * scans.cell_widths(
             space, rough, row, points[0, :, member]
         )
-        here, *beside = log_density(product.factor(slot), product.pivots.periodic, np.vstack(points)).reshape(
-            len(points), -1
-        )
+        here, *beside = log_density(
+            product.factor(slot), product.pivots.periodic, points.reshape(-1, blocks.shape[1])
+        ).reshape(len(points), -1)
         found[row, :, slot] = here < np.median(beside, axis=0) + math.log(reached)
     return found
 
@@ -139,7 +144,7 @@ def stakes(space: Space, search: BlockSearch, row: int, walk: Walk, background: 
 
 
 def _lacks_power(space: Space, search: BlockSearch, row: int) -> bool:
-    """A stronger signal would be easier to find than the highest bumps, so one of those must be found often."""
+    """A stronger signal is easier to find than the highest bumps, so one of those must be found often."""
     spare = take(search.landings, search.landings.spare & (search.landings.rows == row))
     highest = spare.values[np.argsort(-spare.rises)[: constants.SIGNAL_WITNESSES]]
     counts = witnesses(space, search._replace(landings=spare), row, highest)

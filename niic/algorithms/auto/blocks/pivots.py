@@ -96,14 +96,14 @@ def _fill_sorted(pivots: Pivots, points: Matrix, costs: Matrix, order: Indices, 
 
 
 def as_sorted(pivots: Pivots, points: Matrix) -> Matrix:
-    """Sort the blocks of points that are given by slots. One that `in_slots` would not give starts with NaN."""
+    """Sort the blocks of points given by slots. One that `in_slots` would not give starts with NaN."""
     n, out = len(pivots.blocks), np.empty(points.shape)
     _fill_sorted(pivots, np.ascontiguousarray(points), np.empty((n, n)), np.empty(n, np.int64), out)
     return out
 
 
 def fitted(space: Space, blocks: Indices, draws: Matrix) -> Pivots:
-    """Start from the first draw's blocks, and move each pivot to the median of those that it is matched with."""
+    """Start from the first draw's blocks, and move each pivot to the median of those matched with it."""
     spread, periodic = space.spread[blocks[0]], space.periodic[blocks[0]]
     pivots = Pivots(blocks, periodic, draws[0, blocks], np.tile(0.1 * spread, (len(blocks), 1)), 0)
     for _ in range(constants.PIVOT_ITERATIONS):

@@ -22,7 +22,11 @@ class Joint(NamedTuple):
     slots: Indices  # roaming ones among them stand for any that roam
     mixture: Mixture
     weight: float  # of the product's draws; the plain product has the rest
-    examples: Matrix  # of its coordinates, from which the next fit starts
+    examples: Matrix  # of its coordinates, from which the next fit of a ridge starts
+
+    @property
+    def is_ridge(self) -> bool:
+        return len(self.examples) > 0
 
 
 class Product(NamedTuple):

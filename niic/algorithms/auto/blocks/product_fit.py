@@ -5,116 +5,86 @@ import math
 import numpy as np
 
 from niic.algorithms.auto import constants, fit, peaks, proposal, sampling
-from niic.algorithms.auto.blocks import pivots, sweeps
+from niic.algorithms.auto.blocks import pivots, ridges, sweeps
 from niic.algorithms.auto.blocks.landings import BlockSearch
-from niic.algorithms.auto.blocks.product import Joint, Product, log_density, log_terms
+from niic.algorithms.auto.blocks.product import Joint, Product, log_terms
 from niic.algorithms.auto.peaks import Peaks
 from niic.algorithms.auto.records import stack, take
-from niic.algorithms.auto.sampling import WALKERS, PooledDraws
-from niic.algorithms.auto.space import Calls, Sample, Space, in_order
+from niic.algorithms.auto.sampling import WALKERS, PooledDraws, Proposal
+from niic.algorithms.auto.space import Calls, Space, in_order
 from niic.algorithms.auto.state import State
 from niic.kernel import gaussians
 from niic.kernel.gaussians import Mixture
-from niic.state import Indices, Matrix
+from niic.state import Indices
 
 
-def proposals(
-    space: Space, state: State, new_share: float, rng: np.random.Generator
-) -> Calls[tuple[Mixture, Product]]:
-    """Return a product, and a mixture of whole peaks for the modes in which several blocks change at once."""
+def by_blocks(space: Space, state: State, new_share: float, rng: np.random.Generator) -> Calls[Proposal]:
+    """Return a product, beside a mixture of whole peaks for modes in which several blocks change at once."""
     largest = np.argsort(-state.peaks.log_masses)[: max(constants.LAPLACE_NUMBERS // space.size**2, 1)]
-    laplace, shared = proposal.of_peaks(take(state.peaks, largest)), np.setdiff1d(space.columns, state.blocks)
-    if not state.pool:
-        state.pool = yield from _first_pool(space, state, laplace, rng)
+    whole = proposal.of_peaks(take(state.peaks, largest))
+    state.pool = state.pool or (yield from _first_pool(space, state, whole, rng))
     pool = state.pool._replace(weights=np.minimum(state.pool.weights, constants.HEAVIEST))
-    draws = take(pool.sample, sampling.resample(pool.weights, constants.PIVOT_DRAWS, rng))
-    product = Product(pivots.fitted(space, state.blocks, draws.points), shared, (), (), 1.0, np.zeros(0, np.int64))
-    held_out = proposal.divided(pool)[1]
     if state.is_small and state.total_steps:
-        laplace = proposal.refined(space, state.peaks, state.shoulders, pool, new_share, False, rng)
-    pool = pool._replace(
-        sample=pool.sample._replace(points=pivots.in_slots(product.pivots, pool.sample.points))
+        whole = proposal.refined(space, state.peaks, state.shoulders, pool, new_share, False, rng)
+
+    draws = take(pool.sample, sampling.resample(pool.weights, constants.PIVOT_DRAWS, rng))
+    found, shared = (
+        pivots.fitted(space, state.blocks, draws.points),
+        np.setdiff1d(space.columns, state.blocks),
     )
-    product = _with_own(space, state, product, pool, new_share, rng)
-
-    before = state.latest.walk.product if state.latest else None
-    splits = []
-    for slot in range(
-        product.pivots.firm if product.roaming and state.total_steps > constants.SPLITS_AFTER else 0
-    ):
-        splits += yield from _split(space, product, slot, _earlier(product, before, slot), draws, rng)
-    product = product._replace(joint=(*splits, *_dependences(space, product, pool, rng)))
-
-    logs = [
-        gaussians.log_density(laplace, space.periodic, held_out.points),
-        *log_terms(product, space.periodic, held_out.points),
-    ]
-    whole, plain, *shares = fit.stacking_weights(np.array(logs), held_out.weights)
-    floors = [constants.SPLIT_SHARE * bool(len(joint.examples)) for joint in product.joint]
-    weights = np.maximum(np.array(shares) * (np.array(shares) > constants.SPLIT_SHARE), floors)
-    weights /= weights.sum() + max(plain, constants.SMALLEST_FAMILY)
-    joints = [joint._replace(weight=each) for joint, each in zip(product.joint, weights.tolist()) if each]
-    share = 1 - np.clip(whole + new_share, constants.PEAK_SHARE, 0.9)
-    return laplace, sweeps.with_prior(space, product._replace(joint=tuple(joints), share=float(share), repeats=_repeats(space, product, state)))
+    product = Product(found, shared, (), (), 1.0, np.zeros(0, np.int64))
+    in_slots = pool.at(pivots.in_slots(found, pool.sample.points))
+    own = _own_factors(space, state, product, in_slots, min(new_share, 0.5), rng)
+    product = product._replace(own=own, repeats=_repeats(space, product, state))
+    joints = _dependences(space, product, in_slots, rng)
+    if state.latest and state.total_steps > constants.RIDGES_AFTER:
+        joints += yield from ridges.factors(space, product, state.latest.walk, draws, rng)
+    product = _weighted(
+        space, product._replace(joint=tuple(joints)), whole, proposal.divided(pool)[1], new_share
+    )
+    return Proposal(whole, _with_prior(space, product))
 
 
 def _first_pool(space: Space, state: State, laplace: Mixture, rng: np.random.Generator) -> Calls[PooledDraws]:
-    """Return rough draws around the peaks, with any spare block set free."""
+    """Return the higher half of some draws around the peaks, with any spare block set free."""
     draws = gaussians.draw(laplace, space.periodic, 2 * WALKERS, rng)
     points = np.vstack([laplace.components.means[:1], in_order(draws[~np.isnan(draws[:, 0])], state.blocks)])
     sample = yield from space.evaluate(points)
-    best = np.argsort(-sample.log_posterior)[
-        : min(WALKERS, np.count_nonzero(sample.log_posterior > -math.inf))
-    ]
-    sample = yield from sweeps.loosened(space, state.blocks, take(sample, best), rng)
-    return PooledDraws(sample, np.full(best.size, 0.5), np.arange(best.size))
+    count = min(WALKERS, int(np.count_nonzero(sample.log_posterior > -math.inf)))
+    sample = take(sample, np.argsort(-sample.log_posterior)[:count])
+    sample = yield from sweeps.loosened(space, state.blocks, sample, rng)
+    return PooledDraws(sample, np.full(count, constants.ROUGH_WORTH), np.arange(count))
 
 
-def _repeats(space: Space, product: Product, state: State) -> Indices:
-    """Give more moves to the slots that mixed slowly in the last walk, which those that roam always do."""
-    repeats = np.ones(product.n_slots)
-    if state.latest and (before := state.latest.walk.product) and before.pivots.firm == product.pivots.firm:
-        ess = sampling.rough_ess(space, state.latest.walk, by_slots=True)
-        moves = before.repeats / [ess[before.columns(slot)].min() for slot in range(before.n_slots)]
-        repeats = np.sqrt(moves / moves.min())
-    repeats[product.roaming] = max(repeats[product.roaming].mean() if product.roaming else 0, constants.ROAMING_MOVES)
-    return np.rint(repeats).clip(max=constants.MOST_MOVES).astype(np.int64)  # type: ignore[no-any-return]
-
-
-def _part(pool: PooledDraws, places: list[Indices]) -> PooledDraws:
-    """Return the draws of some coordinates, from each of several places."""
-    return stack(
-        [pool._replace(sample=pool.sample._replace(points=pool.sample.points[:, each])) for each in places]
-    )
-
-
-def _with_own(
+def _own_factors(
     space: Space,
     state: State,
     product: Product,
     pool: PooledDraws,
     new_share: float,
     rng: np.random.Generator,
-) -> Product:
-    firm, blocks = product.pivots.firm, state.blocks
-    groups = [[slot] for slot in range(firm)] + [
-        list(product.roaming),
-        list(range(len(blocks), product.n_slots)),
-    ]
-    whole = take(state.peaks, state.peaks.shares() > constants.NEGLIGIBLE_SHARE / 100)
-    orders, own = pivots.matches(product.pivots, whole.shapes.means), []
+) -> tuple[Mixture, ...]:
+    """Fit each firm slot, the roaming ones together and the shared coordinates, as whole posteriors are."""
+    blocks, own = state.blocks, []
+    groups = [[slot] for slot in range(product.pivots.firm)]
+    groups += [list(product.roaming), list(range(len(blocks), product.n_slots))]
+    whole = take(state.peaks, state.peaks.shares() > constants.SMALLEST_LANDING)
+    orders = pivots.matches(product.pivots, whole.shapes.means)
     for slots in filter(None, groups):
-        part = space.part(product.columns(slots[0]))
-        if slots[0] == len(blocks):
-            known = [peaks.marginals(whole, np.tile(product.shared, (len(orders), 1)), state.log_evidence)]
-        else:
-            known = [peaks.marginals(whole, blocks[orders[:, slot]], state.log_evidence) for slot in slots]
-            known += [_landed(state.block_search, product, slots[0])] if state.block_search else []
+        part, is_block = space.part(product.columns(slots[0])), slots[0] < len(blocks)
+        places = [
+            blocks[orders[:, k]] if is_block else np.tile(product.shared, (len(orders), 1)) for k in slots
+        ]
+        known = [peaks.marginals(whole, each, state.log_evidence) for each in places]
+        if is_block and state.block_search:
+            known.append(_landed(state.block_search, product, slots[0]))
+        most = constants.POOL_POINTS if slots[0] in product.roaming else constants.SLOT_POINTS
+        draws = sampling.merged(
+            [pool.at(pool.sample.points[:, product.columns(k)]) for k in slots], most, rng
+        )
         tops = peaks.merged(part, stack(known))
-        most = constants.SLOT_POINTS * (3 if slots[0] in product.roaming else 1)
-        draws = sampling.merged([_part(pool, [product.columns(slot) for slot in slots])], most, rng)
-        own.append(proposal.refined(part, tops, peaks.none(part.size), draws, min(new_share, 0.5), True, rng))
-    return product._replace(own=tuple(own))
+        own.append(proposal.refined(part, tops, peaks.none(part.size), draws, new_share, True, rng))
+    return tuple(own)
 
 
 def _landed(search: BlockSearch, product: Product, slot: int) -> Peaks:
@@ -127,97 +97,51 @@ def _landed(search: BlockSearch, product: Product, slot: int) -> Peaks:
 
 def _dependences(space: Space, product: Product, pool: PooledDraws, rng: np.random.Generator) -> list[Joint]:
     """Fit all the slots that do not roam together, and likewise two that do."""
-    steady = [slot for slot in range(product.n_slots) if slot not in product.roaming]
-    found = []
+    steady, found = [slot for slot in range(product.n_slots) if slot not in product.roaming], []
     for slots in (steady, list(product.roaming[:2])):
         if len(slots) > 1:
             columns = product.columns(*slots)
-            draws = _part(pool, [columns])
-            if slots is not steady:
-                pair = np.arange(columns.size).reshape(2, -1)
-                draws = draws._replace(
-                    sample=draws.sample._replace(points=in_order(draws.sample.points, pair))
-                )
-            mixture = proposal.of_pool(space.part(columns), draws, rng)
-            found.append(Joint(np.array(slots), mixture, 0.0, np.zeros((0, columns.size))))
+            points = pool.sample.points[:, columns]
+            points = points if slots is steady else in_order(points, np.arange(columns.size).reshape(2, -1))
+            mixture = proposal.of_pool(space.part(columns), pool.at(points), rng)
+            found.append(Joint(np.array(slots), mixture, 0.0, points[:0]))
     return found
 
 
-def _earlier(product: Product, before: Product | None, slot: int) -> Joint | None:
-    """Return the last walk's factor for a split of this slot's signal."""
-    for joint in before.joint if before else ():
-        assert before
-        apart = abs(before.pivots.centres[joint.slots[0], 0] - product.pivots.centres[slot, 0])
-        if len(joint.examples) and apart < constants.SAME_PIVOT * product.pivots.widths[slot, 0]:
-            return joint
-    return None
+def _repeats(space: Space, product: Product, state: State) -> Indices:
+    """Give more moves to the slots that mixed slowly in the last walk, which those that roam always do."""
+    repeats = np.ones(product.n_slots)
+    if state.latest and (before := state.latest.walk.product) and before.pivots.firm == product.pivots.firm:
+        ess = sampling.rough_ess(space, state.latest.walk, by_slots=True)
+        moves = before.repeats / [ess[before.columns(slot)].min() for slot in range(before.n_slots)]
+        repeats = np.sqrt(moves / moves.min())
+    if product.roaming:
+        repeats[product.roaming] = max(repeats[product.roaming].mean(), constants.ROAMING_MOVES)
+    return np.rint(repeats).clip(max=constants.MOST_MOVES).astype(np.int64)  # type: ignore[no-any-return]
 
 
-def _split(
-    space: Space, product: Product, slot: int, earlier: Joint | None, draws: Sample, rng: np.random.Generator
-) -> Calls[list[Joint]]:
-    """Fit the region where a roaming block takes a part of this slot's signal, unless it holds nothing.
-
-    It is a thin, bent ridge that few walkers are on at a time, so others are held there to show its shape.
-    """
-    slots = [slot, product.roaming[0]]
-    columns = product.columns(*slots)
-    part, points = space.part(columns), pivots.in_slots(product.pivots, draws.points[:WALKERS])
-    if earlier:
-        points[:, columns] = np.resize(earlier.examples, (len(points), columns.size))
-    else:
-        key, other = product.pivots.blocks[slots, 0]
-        points[:, other] = points[:, key] + constants.SAME_PIVOT * product.pivots.widths[
-            slot, 0
-        ] * rng.standard_normal(len(points))
-    points = space.wrap(points)
-    sample = (yield from space.evaluate(pivots.as_sorted(product.pivots, points)))._replace(points=points)
-    sample = take(sample, sample.log_posterior > -math.inf)
-    if len(sample.points) < constants.POINTS_TO_FIT * (columns.size + 2):
-        return []
-    walkers = sweeps.Walkers(space, product, take(sample, np.arange(WALKERS) % len(sample.points)), rng)
-    mixture = (
-        earlier.mixture
-        if earlier
-        else fit.as_mixture(
-            [fit.moments(fit.Cloud(sample.points[:, columns], np.ones(len(sample.points))), part.periodic)]
-        )
+def _weighted(
+    space: Space, product: Product, whole: Mixture, held_out: fit.Cloud, new_share: float
+) -> Product:
+    """Share out the proposals by how well each part predicts. A ridge is kept even if no draw is on it."""
+    points = held_out.points
+    logs = np.vstack(
+        [gaussians.log_density(whole, space.periodic, points), log_terms(product, space.periodic, points)]
     )
-    joint = Joint(np.array(slots), mixture, constants.SPLIT_SHARE, points[:0])
-    usual = np.median(
-        draws.log_posterior[:WALKERS] - log_density(product, space.periodic, draws.points[:WALKERS])
+    shares = fit.stacking_weights(logs, held_out.weights)
+    floors = [constants.RIDGE_SHARE * joint.is_ridge for joint in product.joint]
+    weights = np.maximum(shares[2:] * (shares[2:] > constants.RIDGE_SHARE), floors)
+    weights /= weights.sum() + max(shares[1], constants.SMALLEST_FAMILY)
+    joints = tuple(
+        joint._replace(weight=each) for joint, each in zip(product.joint, weights.tolist()) if each
     )
-    seen: list[Sample] = []
-    for _ in range(constants.SPLIT_ROUNDS):
-        for _ in range(constants.SPLIT_STEPS):
-            yield from walkers.step_jointly(joint, slots, held=True)
-            yield from walkers.redraw_jointly(joint, slots, held=True)
-            seen.append(take(walkers.sample, np.arange(WALKERS)))
-        seen = seen[len(seen) // 3 :]
-        held = stack(seen)
-        # The places that the factor serves worst hold walkers longest, so they count for more.
-        excess = (
-            held.log_posterior - log_terms(product._replace(joint=(joint,)), space.periodic, held.points)[1]
-        )
-        weights = np.exp(0.5 * (excess - np.median(excess)).clip(0.0, 2 * math.log(constants.COVERED)))
-        pool = PooledDraws(held, 0.5 * weights / weights.mean(), np.arange(weights.size) % WALKERS)
-        joint = joint._replace(
-            mixture=proposal.of_pool(part, _part(pool, [columns]), rng),
-            examples=walkers.sample.points[:, columns],
-        )
-        terms = log_terms(product._replace(joint=(joint,)), space.periodic, walkers.sample.points)
-        share = np.quantile(walkers.sample.log_posterior - terms[1], 0.75) - usual
-        import os
+    share = np.clip(1 - shares[0] - new_share, constants.SMALLEST_FAMILY, 1 - constants.PEAK_SHARE)
+    return product._replace(joint=joints, share=float(share))
 
-        if os.environ.get("SPL"):
-            print(
-                "   split",
-                slot,
-                joint.mixture.log_weights.size,
-                np.round(np.exp(share), 4),
-                np.quantile(walkers.sample.log_posterior - terms[1] - usual, [0.1, 0.5, 0.9, 0.99]).round(1),
-                joint.examples.std(0).round(3),
-            )
-        if share < math.log(constants.NEGLIGIBLE_SHARE):
-            return []
-    return [joint]
+
+def _with_prior(space: Space, product: Product) -> Product:
+    """Give each block's factor more of the prior, where a block that is not needed finds its place."""
+    prior, count = fit.of_prior(space.part(product.columns(0))), len(product.own) - bool(product.shared.size)
+    shares = np.array([1 - constants.BLOCK_PRIOR_SHARE, constants.BLOCK_PRIOR_SHARE])
+    widened = [fit.combine([each, prior], shares) for each in product.own[:count]]
+    return product._replace(own=(*widened, *product.own[count:]))

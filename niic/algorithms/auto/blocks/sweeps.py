@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from niic.algorithms.auto import constants, fit, moves
+from niic.algorithms.auto import constants, moves
 from niic.algorithms.auto.blocks import pivots
 from niic.algorithms.auto.blocks.product import Joint, Product, log_factor, log_own
 from niic.algorithms.auto.records import put, take
@@ -92,18 +92,8 @@ def _log_responsibility(joint: Joint, together: np.ndarray, apart: np.ndarray) -
     return -np.logaddexp(0.0, apart - together - math.log(joint.weight / (1 - joint.weight)))  # type: ignore[no-any-return]
 
 
-def with_prior(space: Space, product: Product) -> Product:
-    """Give each block's factor more of the prior, where a block that is not needed finds its place."""
-    prior = fit.of_prior(space.part(product.columns(0)))
-    shares = np.array([1 - constants.BLOCK_PRIOR_SHARE, constants.BLOCK_PRIOR_SHARE])
-    count = len(product.own) - bool(product.shared.size)
-    return product._replace(
-        own=(*(fit.combine([each, prior], shares) for each in product.own[:count]), *product.own[count:])
-    )
-
-
 def loosened(space: Space, blocks: Indices, sample: Sample, rng: np.random.Generator) -> Calls[Sample]:
-    """Offer each block draws from the prior while it takes any, so that a spare one leaves its chance peak."""
+    """Offer each block draws from the prior while it takes any, so that a spare one leaves its peak."""
     sample, n = take(sample, np.arange(len(sample.points))), len(sample.points)
     points = sample.points.copy()
     for columns in blocks:
@@ -122,11 +112,9 @@ def loosened(space: Space, blocks: Indices, sample: Sample, rng: np.random.Gener
 
 
 def _repeats(joint: Joint) -> int:
-    """A split that holds more of the posterior is entered and left more often, since it is the slowest to mix."""
+    """A ridge that holds more of the posterior is entered and left more often, since it is slow to mix."""
     return (
-        min(math.ceil(joint.weight / constants.SPLIT_SHARE), constants.SPLIT_MOVES)
-        if len(joint.examples)
-        else 1
+        min(math.ceil(joint.weight / constants.RIDGE_SHARE), constants.RIDGE_MOVES) if joint.is_ridge else 1
     )
 
 
