@@ -1,49 +1,26 @@
-"""`auto` beside emcee, reddemcee, dynesty and nautilus: the same likelihood, one core each, tuning included.
+"""`auto` beside the Python samplers on cheap models: the same likelihood, one core each, tuning included.
 
-Time is processor time. ESS is Kish's count of the weighted draws, divided by the longest autocorrelation
-time that ArviZ's bulk ESS finds among the parameters. Chains have equal weights, and the draws of nested
-samplers count as independent.
+Time is processor time. samplers.py has the peers' settings.
 """
 
 import argparse
-import math
 import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
 
-import arviz
-import dynesty
-import emcee
-import nautilus
 import numba
 import numpy as np
-import reddemcee
 import targets
-from scipy import optimize
+from samplers import SAMPLERS, Answer, Cube
 from threadpoolctl import threadpool_limits
 
 import niic
 
 
-class Answer(NamedTuple):
-    draws: np.ndarray  # (chains, n, parameters)
-    calls: int
-    log_evidence: float = math.nan
-    weights: np.ndarray | None = None  # of the draws of a nested sampler
-
-    @property
-    def ess(self) -> float:
-        if self.weights is not None:
-            return self.weights.sum() ** 2 / (self.weights**2).sum()
-        return min(float(arviz.ess(self.draws[..., i])) for i in range(self.draws.shape[2]))
-
-
-class Cube:
+class Box:
     """A target on the unit cube, compiled with the flags that niic uses, as the peers take it."""
 
     def __init__(self, known: targets.Known) -> None:
-        self.known, self.n, self.calls = known, len(known.priors), 0
+        self.known, self.n = known, len(known.priors)
         logs = np.array([isinstance(prior, niic.LogUniform) for prior in known.priors.values()])
         ends = np.array(
             [(p.lower, p.upper) if log else p for p, log in zip(known.priors.values(), logs)], float
@@ -56,79 +33,28 @@ class Cube:
         self.compiled = fast(lambda u: inner(theta(u), data) if u.min() >= 0 and u.max() <= 1 else -np.inf)
         self.compiled(np.full(self.n, 0.5))
 
-    def __call__(self, u: np.ndarray) -> float:
-        self.calls += 1
-        return self.compiled(u)
 
-    def answer(self, points: np.ndarray, **more) -> Answer:
-        calls, self.calls = self.calls, 0
-        return Answer(points, calls, **more)
-
-
-def run_niic(cube: Cube, seed: int) -> Answer:
-    known = cube.known
+def run_niic(known: targets.Known, seed: int) -> Answer:
     result = niic.sample(
         known.log_likelihood, known.priors, data=known.data, seed=seed, threads=1, progress=False
     )
     assert result.converged
-    return Answer(
-        result.samples.reshape(4, -1, cube.n), result.summary()["likelihood_calls"], result.log_evidence
-    )
+    draws = result.samples.reshape(4, -1, len(known.priors))
+    return Answer(draws, result.summary()["likelihood_calls"], result.log_evidence)
 
 
-def run_emcee(cube: Cube, seed: int) -> Answer:
-    """Started in a ball round a peak, as its tutorial advises."""
-    np.random.seed(seed)
-    peak = optimize.minimize(lambda u: -cube(u), np.random.uniform(0.4, 0.8, cube.n), method="Nelder-Mead").x
-    sampler = emcee.EnsembleSampler(32, cube.n, cube)
-    sampler.run_mcmc(peak + 1e-4 * np.random.randn(32, cube.n), 10_000)
-    return cube.answer(sampler.get_chain(discard=1000).swapaxes(0, 1))
-
-
-def run_reddemcee(cube: Cube, seed: int) -> Answer:
-    np.random.seed(seed)
-    betas = [*np.geomspace(1, 1e-5, 15), 0.0]
-    sampler = reddemcee.PTSampler(
-        32, cube.n, cube, lambda u: 0.0 if u.min() >= 0 and u.max() <= 1 else -np.inf, betas
-    )
-    sampler.run_mcmc(np.random.uniform(size=(len(betas), 32, cube.n)), 2500, 2)
-    evidence = sampler.get_evidence_ss(discard=2000)[0]
-    return cube.answer(sampler.get_chain(discard=2000)[0].swapaxes(0, 1), log_evidence=evidence)
-
-
-def run_dynesty(cube: Cube, seed: int) -> Answer:
-    sampler = dynesty.NestedSampler(cube, lambda u: u, cube.n, rstate=np.random.default_rng(seed))
-    sampler.run_nested(print_progress=False)
-    found = sampler.results
-    return cube.answer(found.samples[None], log_evidence=found.logz[-1], weights=found.importance_weights())
-
-
-def run_nautilus(cube: Cube, seed: int) -> Answer:
-    sampler = nautilus.Sampler(lambda u: u, cube, n_dim=cube.n, seed=seed)
-    sampler.run()
-    points, log_weights, _ = sampler.posterior()
-    return cube.answer(points[None], log_evidence=sampler.log_z, weights=np.exp(log_weights))
-
-
-SAMPLERS: dict[str, Callable[[Cube, int], Answer]] = {
-    "niic": run_niic,
-    "emcee": run_emcee,
-    "reddemcee": run_reddemcee,
-    "dynesty": run_dynesty,
-    "nautilus": run_nautilus,
-}
-
-
-def measure(name: str, cube: Cube, seeds: range) -> str:
+def measure(name: str, box: Box, seeds: range) -> str:
     rows = []
     for seed in seeds:
         begun = time.process_time()
-        answer = SAMPLERS[name](cube, seed)
-        seconds, ess, known = time.process_time() - begun, answer.ess, cube.known
+        answer = (
+            run_niic(box.known, seed) if name == "niic" else SAMPLERS[name](Cube(box.compiled, box.n), seed)
+        )
+        seconds, ess, known = time.process_time() - begun, answer.ess, box.known
         weight_miss = 0.0
         if known.modes:
-            draws = answer.draws.reshape(-1, cube.n)
-            modes = known.modes(draws if name == "niic" else cube.theta(draws))
+            draws = answer.draws.reshape(-1, box.n)
+            modes = known.modes(draws if name == "niic" else box.theta(draws))
             weight_miss = abs(np.average(modes == 0, weights=answer.weights) - known.weights[0])
         evidence_miss = abs(answer.log_evidence - known.log_evidence)
         rows.append(
@@ -145,7 +71,7 @@ def main() -> None:
     parser.add_argument(
         "--problems", type=Path, help="the folder of real problems, for Nii-C's regression data"
     )
-    parser.add_argument("--samplers", nargs="+", default=list(SAMPLERS), choices=SAMPLERS)
+    parser.add_argument("--samplers", nargs="+", default=["niic", *SAMPLERS], choices=["niic", *SAMPLERS])
     parser.add_argument("--seeds", type=int, default=20, help="for niic")
     parser.add_argument("--peer-seeds", type=int, default=1)
     options = parser.parse_args()
@@ -155,9 +81,9 @@ def main() -> None:
         ("Two Gaussians", targets.two_gaussians()),
     ):
         begun = time.process_time()
-        cube = Cube(known)
+        box = Box(known)
         middle = time.process_time()
-        run_niic(cube, 1)
+        run_niic(known, 1)
         print(
             f"\n{title}. Compiling, left out below: {middle - begun:.1f} s for the peers' likelihood, ",
             end="",
@@ -169,7 +95,7 @@ def main() -> None:
         for name in options.samplers:
             seeds = range(2001, 2001 + (options.seeds if name == "niic" else options.peer_seeds))
             with threadpool_limits(1):
-                print(measure(name, cube, seeds), flush=True)
+                print(measure(name, box, seeds), flush=True)
 
 
 if __name__ == "__main__":

@@ -60,6 +60,21 @@ def arguments(folder: Path, name: str, fixed: int | None) -> dict:
     return found
 
 
+def describe(result: niic.Result) -> str:
+    summary, verdict = result.summary(), "converged" if result.converged else "NOT converged"
+    lines = [f"{verdict} in {summary['likelihood_calls']:,} calls"]
+    lines[0] += f", ln Z = {result.log_evidence:.3f} ± {result.log_evidence_error:.3f}"
+    for each in filter(lambda each: each["log_evidence"], summary["counts"] or ()):
+        evidence = "ln Z = {value:.3f} ± {error:.3f}".format(**each["log_evidence"])
+        lines.append("{count}: {probability:.3f} ± {error:.3f}, ".format(**each) + evidence)
+    for each in summary["signals"] or ():
+        period = each["parameters"]["P"]
+        lines.append(
+            f"{period['q50']:.5g} d: {each['probability']:.2f}, {len(period.get('peaks', [0]))} peaks"
+        )
+    return "\n  ".join(lines)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("problems", type=Path)
@@ -75,31 +90,9 @@ def main() -> None:
         for name, fixed in ((name, fixed) for name in options.names for fixed in options.fixed):
             label, begun = f"{name}{'' if fixed is None else f'-{fixed}'}-seed{seed}", time.process_time()
             keys = {"results_dir": options.keep / label, "resume": True} if options.keep else {}
-            keys |= {
-                "seed": seed,
-                "max_calls": options.max_calls,
-                "threads": options.threads,
-                "progress": False,
-            }
-            result = niic.sample(**arguments(options.problems, name, fixed), **keys)
-            seconds, summary = time.process_time() - begun, result.summary()
-            print(
-                f"{label}: {'NOT ' * (not result.converged)}converged in {summary['likelihood_calls']:,} calls",
-                end="",
-            )
-            print(f" and {seconds:.0f} s, ln Z = {result.log_evidence:.3f} ± {result.log_evidence_error:.3f}")
-            for each in filter(lambda each: each["log_evidence"], summary["counts"] or ()):
-                print("  {count}: {probability:.3f} ± {error:.3f}, ln Z = ".format(**each), end="")
-                print("{value:.3f} ± {error:.3f}".format(**each["log_evidence"]))
-            periods = [(each["probability"], each["parameters"]["P"]) for each in summary["signals"] or ()]
-            print(
-                "  signals:",
-                *(
-                    f"{p['q50']:.5g} d ({share:.2f}, {len(p.get('peaks', '1'))} peaks)"
-                    for share, p in periods
-                ),
-                flush=True,
-            )
+            keys |= {"seed": seed, "max_calls": options.max_calls, "threads": options.threads}
+            result = niic.sample(**arguments(options.problems, name, fixed), **keys, progress=False)
+            print(f"{label}, {time.process_time() - begun:.0f} s: {describe(result)}", flush=True)
 
 
 if __name__ == "__main__":

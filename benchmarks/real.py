@@ -16,9 +16,9 @@ import time
 
 import numpy as np
 import problems
+from samplers import as_loaded
 
 import niic
-from niic.model.load import from_functions
 
 QUICK = ["k2-24", "eprv3-1-0", "kidscore_momiq", "BoxBOD"]
 
@@ -61,20 +61,11 @@ def run_dynesty(problem, function, label, seeds):
     """Run dynesty's static sampler with its defaults, on one core, on the likelihood as niic compiles it."""
     import dynesty
 
-    from niic.model.callbacks import PROTOTYPE
-
-    model = from_functions(function, problem.arguments["priors"], problem.arguments["data"])
-    call, point, value = PROTOTYPE(model.likelihood), np.empty(len(model.priors.names)), np.empty(1)
-    addresses = (point.ctypes.data, model.data, value.ctypes.data)
-    lower, upper = model.priors.bounds.T
-    logarithmic = np.array([prior["kind"] == "log-uniform" for prior in model.priors.describe()])
+    log_likelihood, priors = as_loaded(function, problem.arguments["priors"], problem.arguments["data"])
+    lower, upper = priors.bounds.T
+    logarithmic = np.array([prior["kind"] == "log-uniform" for prior in priors.describe()])
     ratio = np.where(logarithmic, upper / np.where(logarithmic, lower, 1.0), 1.0)
-    periodic = [k for k, period in enumerate(model.priors.periods) if period]
-
-    def log_likelihood(theta):
-        point[:] = theta
-        call(*addresses)
-        return value[0]
+    periodic = [k for k, period in enumerate(priors.periods) if period]
 
     def transform(u):
         return np.where(logarithmic, lower * ratio**u, lower + (upper - lower) * u)
@@ -82,7 +73,7 @@ def run_dynesty(problem, function, label, seeds):
     solved, calls, times = 0, [], []
     for seed in seeds:
         rng, start = np.random.default_rng(seed), time.process_time()
-        sampler = dynesty.NestedSampler(log_likelihood, transform, point.size, periodic=periodic, rstate=rng)
+        sampler = dynesty.NestedSampler(log_likelihood, transform, lower.size, periodic=periodic, rstate=rng)
         sampler.run_nested(print_progress=False)
         times.append(time.process_time() - start)
         calls.append(sampler.ncall)

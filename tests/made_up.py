@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 
+from niic.priors.entries import UNBOUNDED
 from niic.results.result import Result
 
 COMB_PERIODS, COMB_WEIGHTS = np.array([4.761, 4.773, 4.786]), [0.3, 0.6, 0.1]
@@ -38,7 +39,7 @@ def record(chains, algorithm="classic", names=None, priors=(), settings=(), repo
         "stopped_by": None,
         "settings": {"target_ess": 2000, "n_swap": 1, "chain_format": "text", **dict(settings)},
         "names": names,
-        "priors": [{"name": name, "fixed": False, **dict(priors).get(name, {})} for name in names],
+        "priors": [{"name": name, **UNBOUNDED, **dict(priors).get(name, {})} for name in names],
         "exchangeable": [],
         "hashes": {"data": "same"},
         "chains": [{"file": f"chain{k}.dat", "beta": 1.0} for k in range(len(chains))],

@@ -1,4 +1,4 @@
-"""As many planets as input.ini allows, and as many instruments as it names. All planets have the same prior."""
+"""As many planets and instruments as input.ini names. All planets have the same prior."""
 
 import math
 

@@ -221,7 +221,7 @@ def _notes(
     if report.get("nan_calls"):
         notes.append(nan_note(report["nan_calls"], run.names, report["nan_point"]))
     if run.count is not None and run.record["priors"][run.count]["fixed"] is False:
-        notes.append(f"The signals describe the blocks. In Python, `given(n)` has the draws with n of them.")
+        notes.append("The signals describe the blocks. In Python, `given(n)` has the draws with n of them.")
     elif len(firsts := [run.names[block[0]] for block in run.blocks if block[0] not in run.idle]) > 1:
         notes.append(f"Exchangeable blocks are sorted so that {' < '.join(firsts)}.")
     if angles := [

@@ -138,7 +138,7 @@ def test_a_prior_that_fails_only_during_the_run_is_reported(fault):
 
 
 def blocks(priors, exchangeable):
-    return symmetry.blocks(exchangeable, Priors(priors))[1]
+    return symmetry.blocks(exchangeable, Priors(priors), counted=False)[1]
 
 
 def test_a_lone_block_of_vectors_stands_for_their_elements():

@@ -159,6 +159,7 @@ def for_small_basins(problem: Problem, state: State, rng: np.random.Generator) -
     sample = yield from _draw(problem, verdict.draws_lacking(problem, state), rng)
     state.prior_draws += len(sample.points)
     sample = yield from _with_tempered(problem, sample, state.peaks, rng)
+    sample = stack([sample, (yield from space.evaluate(starts.nearby_draws(space, state.peaks, rng)))])
     for _ in range(constants.SEARCH_PASSES):
         known = state.peaks
         suspects = yield from starts.suspects(

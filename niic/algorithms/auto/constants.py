@@ -26,6 +26,7 @@ CLIMB_CALLS = 400_000  # of one round of climbs, which bounds what a checkpoint 
 ROUND_DRAWS = 200_000  # likewise for its draws
 TEMPERED_RATIO = 3  # draws from the prior for each tempered one; near a peak those are many times denser
 TEMPERED_PEAKS = 16  # the largest peaks, around which draws are made at every temperature
+NEARBY_DRAWS, NEARBY_WIDTH = 1000, 2.0  # for each further peak, a fraction of what the walk gives to a lone one
 LIKE_DRAWS = 256  # with like predictions, whose scatter is the unit of surprise
 SURPRISE, GREAT_SURPRISE = 1.0, 3.0  # in that unit; a tenth of all draws pass the first
 TESTED_PER_CLIMB = 12  # a test for a valley costs four calls, and a climb hundreds

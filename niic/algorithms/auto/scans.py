@@ -20,6 +20,8 @@ from niic.state import Indices, Matrix, Vector
 # Prior probabilities at which the size of the bumps is measured. They crowd at the ends, as bumps can.
 EDGES = np.concatenate([[0.0], 1 / (1 + np.exp(-np.linspace(-8, 8, 25))), [1.0]])
 LAGS = np.geomspace(1e-9, 0.2, 21)
+# Between them the size is interpolated, or one alias would be several times as hard to find as the next.
+FINE_EDGES = np.interp(np.linspace(0, 1, 8 * EDGES.size - 7), np.linspace(0, 1, EDGES.size), EDGES)
 
 
 class Rough(NamedTuple):
@@ -87,10 +89,11 @@ def measure(space: Space, peak: Vector, column: int, rng: np.random.Generator, f
     with np.errstate(invalid="ignore"):
         changes = np.nan_to_num(np.abs(heights[..., 1:] - heights[..., :1]), posinf=0.0).mean(axis=1)
     # Values are separate at the lag where ln L has changed by half as much as it does between far ones.
-    separate = changes >= 0.5 * np.median(changes[:, -5:], axis=1, keepdims=True)
-    lags = np.log(LAGS[separate.argmax(axis=1)])
-    if np.median(separate.argmax(axis=1)) == 0:
+    halves = 0.5 * np.median(changes[:, -5:], axis=1)
+    if np.median(changes[:, 0] >= halves) > 0.5:
         return no_rough(space.size)
+    rising = np.maximum.accumulate(changes, axis=1)
+    lags = np.log([np.interp(half, each, LAGS) if half else LAGS[0] for half, each in zip(halves, rising)])
     lags = np.median([np.append(lags[0], lags[:-1]), lags, np.append(lags[1:], lags[-1])], axis=0)
     cells = np.diff(EDGES) / np.exp(lags)
     partners = np.isin(space.columns, free) & (yield from _partners(space, peak, column, rng))
@@ -141,8 +144,11 @@ def distinct(rough: Rough) -> Rough:
 
 def _levels(cells: Vector, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
     """Draw prior probabilities so that narrow bumps are hit as often as wide ones, each row evenly."""
-    shares = np.cumsum(np.append(0.0, cells / cells.sum() + constants.SCAN_PRIOR_SHARE * np.diff(EDGES)))
-    return np.interp((np.arange(shape[-1]) + rng.random(shape)) / shape[-1], shares / shares[-1], EDGES)
+    middles, steps = (FINE_EDGES[1:] + FINE_EDGES[:-1]) / 2, np.diff(FINE_EDGES)
+    densities = np.log(cells / cells.sum() / np.diff(EDGES))
+    densities = np.exp(np.interp(middles, (EDGES[1:] + EDGES[:-1]) / 2, densities))
+    shares = np.cumsum(np.append(0.0, (densities + constants.SCAN_PRIOR_SHARE) * steps))
+    return np.interp((np.arange(shape[-1]) + rng.random(shape)) / shape[-1], shares / shares[-1], FINE_EDGES)
 
 
 def forgotten(

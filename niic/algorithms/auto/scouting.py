@@ -10,11 +10,13 @@ import math
 import numpy as np
 
 from niic.algorithms.auto import constants, fit, sampling
+from niic.algorithms.auto.peaks import Peaks
 from niic.algorithms.auto.records import put, stack, take
 from niic.algorithms.auto.sampling import PooledDraws, Proposal, Walk, Weighed
 from niic.algorithms.auto.space import Calls, Space
 from niic.algorithms.auto.state import CheckedWalk, Problem, Scouted, State
-from niic.state import Indices
+from niic.kernel.gaussians import Mixture, gaussians, highest, plain_mixture
+from niic.state import Indices, Matrix
 
 
 def is_due(draws: CheckedWalk, finished: bool) -> bool:
@@ -34,9 +36,8 @@ def scout(problem: Problem, state: State, rng: np.random.Generator) -> Calls[Non
     if walk.trace.log_weights.max() > fringe:
         seen = yield from _pushed_out(space, state.blocks, walk, fringe, rng)
         points = seen.sample.points[seen.log_weights > far]
-        if len(points) > constants.POINTS_TO_FIT * (space.size + 2):
-            cloud = fit.Cloud(points, np.full(len(points), constants.ROUGH_WORTH))
-            there = Proposal(fit.as_mixture(fit.split(cloud, space.periodic)))
+        if len(points):
+            there = Proposal(_around(space, state.seeds, points))
             drawn = yield from sampling.independent(space, state.blocks, there, constants.SCOUT_DRAWS, rng)
             outside = sampling.weigh(space, walk.proposal, drawn.sample).log_weights > far
             shares = np.exp(drawn.log_weights[outside] - log_evidence) / outside.size
@@ -48,6 +49,18 @@ def scout(problem: Problem, state: State, rng: np.random.Generator) -> Calls[Non
             state.pool = stack([state.pool, PooledDraws(found, weights, np.ones(len(points), np.int64))])
     draws = state.draws._replace(scouted=Scouted(walk.steps, min(beyond, 1.0)))
     state.latest, state.better = (state.latest, draws) if state.better else (draws, None)
+
+
+def _around(space: Space, peaks: Peaks, points: Matrix) -> Mixture:
+    """Put the nearest peak's shape at each point, since a fit alone would miss tails that lie far apart."""
+    centres = points[:: math.ceil(len(points) * space.size**2 / constants.PEAK_NUMBERS)]
+    nearest, _ = highest(peaks.shapes, peaks.log_posterior, space.periodic, centres)
+    shapes = gaussians(centres, peaks.shapes.roots[nearest])
+    kernels = plain_mixture(shapes, np.full(len(centres), -math.log(len(centres))))
+    if len(points) <= constants.POINTS_TO_FIT * (space.size + 2):
+        return kernels
+    cloud = fit.Cloud(points, np.full(len(points), constants.ROUGH_WORTH))
+    return fit.combine([kernels, fit.as_mixture(fit.split(cloud, space.periodic))], np.ones(2))
 
 
 def _pushed_out(

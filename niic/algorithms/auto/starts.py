@@ -8,7 +8,7 @@ from niic.algorithms.auto import constants
 from niic.algorithms.auto.peaks import Peaks
 from niic.algorithms.auto.records import stack, take
 from niic.algorithms.auto.space import Calls, Sample, Space, in_order
-from niic.kernel.gaussians import gaussians, highest
+from niic.kernel.gaussians import draw, gaussians, highest, plain_mixture
 from niic.state import Indices, Matrix, Vector
 
 
@@ -30,6 +30,15 @@ def tempered_draws(space: Space, peaks: Peaks, n: int, rng: np.random.Generator)
         offsets = (np.sqrt(variances) * rng.standard_normal((count, space.size))) @ directions
         draws.append(peaks.shapes.means[k] + offsets * space.spread)
     return space.wrap(np.vstack(draws))
+
+
+def nearby_draws(space: Space, peaks: Peaks, rng: np.random.Generator) -> Matrix:
+    """Draw just around the peaks, if there are several. A ridge has many, and much room beside it for a spike."""
+    shares = peaks.shares()
+    n = int(min(constants.NEARBY_DRAWS * max(1 / (shares @ shares) - 1, 0), constants.MOST_DRAWS))
+    wider = gaussians(peaks.shapes.means, constants.NEARBY_WIDTH * peaks.shapes.roots)
+    points = draw(plain_mixture(wider, np.log(shares)), space.periodic, n, rng)
+    return points[~np.isnan(points[:, 0])]  # type: ignore[no-any-return]
 
 
 def surprises(space: Space, peaks: Peaks, blocks: Indices, sample: Sample) -> tuple[Vector, Indices]:

@@ -91,7 +91,8 @@ def test_tables_and_figures_show_the_counts(lines, tmp_path):
 
 def test_the_prior_of_the_count_and_a_factor_both_count():
     prior = stats.binom(2, 0.3)
-    result = niic.sample(bumps, BUMPS | {"n": prior}, log_prior_factor=lambda n: -0.5 * n, seed=2, **COUNTED)
+    keys = COUNTED | {"target_ess": 8000}  # a probability near one half needs so many to be known within 0.01
+    result = niic.sample(bumps, BUMPS | {"n": prior}, log_prior_factor=lambda n: -0.5 * n, seed=2, **keys)
     weights = prior.pmf(range(3)) * np.exp(-0.5 * np.arange(3))
     assert_counts(result, math.log(3) * np.arange(3), weights / weights.sum())
     # The blocks that are not in use follow their prior.

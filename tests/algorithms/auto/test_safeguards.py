@@ -8,9 +8,11 @@ import pytest
 from calibration import as_problem, attempt, builders
 from exact import Problem, Truth, box
 from needles import needle
+from scipy import special
 from targets import shells
 
-from niic.algorithms.auto import constants, mirroring, verdict
+import niic
+from niic.algorithms.auto import constants, method, mirroring, verdict
 
 
 def slab():
@@ -33,6 +35,18 @@ def arc():
         label=lambda x: 1 * (x[:, 0] > 0),
         options={"search": "quick", "start": [[1.0, 0.0]]},
     )
+
+
+def _noisy(theta, y):
+    return -0.5 * np.sum((y - theta[1:]) ** 2) / 9
+
+
+def hierarchy(n=60):
+    """Latent values that the data hardly fix, so that the peak is at no scatter, far from the mass."""
+    y, variances = np.random.default_rng(1).normal(0, math.hypot(2, 3), n), 9 + np.linspace(0, 10, 2001) ** 2
+    log_z = special.logsumexp(-0.5 * (y @ y) / variances + n / 2 * np.log(9 / variances), b=1 / 2000)
+    priors = {"tau": (0, 10), "z": lambda tau: niic.Vector(niic.Normal(0, tau), n)}
+    return Problem("", _noisy, priors, lambda: Truth(log_z, {}), y)
 
 
 def named(name):
@@ -64,6 +78,7 @@ SAFEGUARDS = {
     "the climbs' paths": (slab, 1.5e5, setting(SHOULDERS=0)),
     "following a ridge": (arc, 8e4, setting(RIDGE_STEPS=0)),
     "annealing": (lambda: as_problem(shells(14)), 3e5, setting(TROUBLE=99)),
+    "centring": (hierarchy, 1.8e5, lambda patch: patch.setattr(method, "CENTRE", method.ANNEAL)),
 }
 
 

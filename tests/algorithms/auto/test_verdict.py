@@ -6,9 +6,9 @@ import math
 import numpy as np
 import pytest
 
-from niic.algorithms.auto import constants, method, peaks, sampling, verdict, walking
+from niic.algorithms.auto import constants, method, peaks, sampling, scouting, verdict, walking
 from niic.algorithms.auto.optimiser import Climbers
-from niic.algorithms.auto.records import stack
+from niic.algorithms.auto.records import stack, take
 from niic.algorithms.auto.tuner import Auto
 from niic.inputs.settings import Settings
 from niic.kernel.evaluate import values_at
@@ -59,34 +59,41 @@ def test_a_peak_found_after_the_walk_bars_it_and_needs_witnesses(done):
     )
 
 
-def walked(tuner, width, local_share):
-    """Return the checks of a walk under one Gaussian, which is too narrow if `width` is below 0.02."""
-    space, blocks = tuner.problem.space, tuner.stored.main.blocks
-    mixture = plain_mixture(gaussians(np.full((1, 2), 0.5), np.diag([width, 0.02])[None]), np.zeros(1))
-    top = tuner.stored.main.draws.walk.walkers.sample
-    calls, rows = (
-        sampling.begin(
-            space,
-            blocks,
-            sampling.Proposal(mixture),
-            None,
-            type(top)(*(each[:0] for each in top)),
-            40,
-            local_share,
-            np.random.default_rng(2),
-        ),
-        None,
-    )
+def answered(tuner, calls):
+    rows = None
     with np.errstate(all="ignore"), pytest.raises(StopIteration) as end:
         while True:
             rows = values_at(tuner.target, Points(calls.send(rows))).rows
-    return walking.check(tuner.problem, end.value.value[0])
+    return end.value.value
+
+
+def walked(tuner, width, local_share):
+    """Return a walk under one Gaussian, which is too narrow if `width` is below 0.02."""
+    space, blocks = tuner.problem.space, tuner.stored.main.blocks
+    mixture = plain_mixture(gaussians(np.full((1, 2), 0.5), np.diag([width, 0.02])[None]), np.zeros(1))
+    nothing = take(tuner.stored.main.draws.walk.walkers.sample, slice(0))
+    offered, rng = sampling.Proposal(mixture), np.random.default_rng(2)
+    return answered(tuner, sampling.begin(space, blocks, offered, None, nothing, 40, local_share, rng))[0]
 
 
 def test_local_steps_reveal_a_mixture_that_lacks_part_of_its_mode(done):
-    good, narrow = walked(done, 0.02, 0.2), walked(done, 0.003, 0.2)
+    good, narrow = (walking.check(done.problem, walked(done, width, 0.2)) for width in (0.02, 0.003))
     assert good.far == 0 and good.drift < constants.SCORE_LIMIT
     assert narrow.far > 10 * constants.FAR_SHARE and narrow.drift > constants.SCORE_LIMIT
+
+
+def test_scouts_weigh_a_tail_that_the_walkers_hardly_entered(done):
+    def scouted(width):
+        walk, state = walked(done, width, 0.02), done.stored.main
+        draws = state.draws._replace(walk=walk, scouted=None)
+        state = dataclasses.replace(state, latest=draws, better=None)
+        answered(done, scouting.scout(done.problem, state, np.random.default_rng(3)))
+        return state.draws.beyond, verdict.failures(done.problem, state, draws), state
+
+    assert scouted(0.02)[0] == 0
+    beyond, unscouted, state = scouted(0.006)
+    assert beyond > constants.FAR_SHARE
+    assert "far" not in unscouted and "far" in verdict.failures(done.problem, state, state.draws)
 
 
 def test_walkers_that_stay_beyond_the_mixture_count_and_short_visits_do_not():
