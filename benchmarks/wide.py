@@ -48,7 +48,32 @@ double logll_beta(double *theta, int lines, double *data, double beta) {
     return -0.5 * beta * total;
 }
 """
-KINDS = {"loop": LOOP, "arrays": ARRAYS, "Python": PYTHON, "10 ms": SLOW, "C": C}
+VECTORIZED = "VECTORIZED = True\n" + ARRAYS.replace(
+    "theta[data[0]]) ** 2)", "theta[:, data[0]]) ** 2, axis=1)"
+)
+BY_NAME = ARRAYS.replace("theta", "p")
+# Here the rows are a spectrum of pure noise, and "parameters" is the most lines that it may have.
+LINES = """\
+import math
+def log_likelihood(n, centre, height, data):
+    total = 0.0
+    for i in range(len(data)):
+        miss = data[i, 1]
+        for k in range(n):
+            miss -= height[k] * math.exp(-0.5 * (60 * i / len(data) - centre[k]) ** 2)
+        total += miss * miss
+    return -0.5 * total
+"""
+KINDS = {"loop": LOOP, "arrays": ARRAYS, "Python": PYTHON, "10 ms": SLOW, "C": C, "vectorized": VECTORIZED}
+KINDS |= {"vector": BY_NAME, "hierarchy": BY_NAME, "count": LINES, "quick": LOOP, "2 processes": PYTHON}
+PRIORS = {
+    "vector": '{"p": Vector((-10, 10), N)}',
+    "hierarchy": '{"sd": (0, 10), "p": lambda sd: Vector(Normal(0, sd), N)}',
+    "count": '{"n": Integer(0, N), "centre": Vector((0, 60), N), "height": Vector((0, 10), N)}\n'
+    'EXCHANGEABLE, COUNT = [("centre", "height")], "n"',
+}
+PRIOR = "from niic import Integer, Normal, Vector\nN = {}\ndef priors(ini):\n    return {}\n"
+SEPARATE = '{f"p{i}": (-10, 10) for i in range(N)}'
 
 
 class Case(NamedTuple):
@@ -75,26 +100,40 @@ CASES = [
     Case("C", 6, 1000),
     Case("Python", 3, 100),
     Case("10 ms", 3, 10, 2, 100),
+    Case("quick", 30, 300),
+    Case("2 processes", 3, 100),
+    Case("vectorized", 3, 100),
+    Case("vectorized", 30, 3000),
+    Case("vector", 3, 100),
+    Case("vector", 100, 100),
+    Case("hierarchy", 6, 12),
+    Case("hierarchy", 80, 160),
+    Case("count", 1, 60),
+    Case("count", 3, 240),
 ]
 
 API = """
 import json, resource, sys, time
-import niic, numpy as np, user_logll as model
+import niic, numpy as np, user_logll as model, user_prior
 table, keys = np.loadtxt("data.dat"), json.loads(sys.argv[1])
 data = model.prepare(table) if hasattr(model, "prepare") else table
-priors = {f"p{i}": (-10, 10) for i in range(int(table[:, 0].max()) + 1)}
+priors = user_prior.priors(None)
+for module, name in [(model, "VECTORIZED"), (user_prior, "EXCHANGEABLE"), (user_prior, "COUNT")]:
+    keys |= {name.lower(): getattr(module, name)} if hasattr(module, name) else {}
 def timed(name, call):
     begun = time.process_time()
     value = call()
     print(json.dumps([name, time.process_time() - begun, resource.getrusage(0).ru_maxrss / 1024]))
     return value
-keys |= {"threads": 1, "progress": False}
+keys |= {"progress": False}
 result = timed("sample", lambda: niic.sample(model.log_likelihood, priors, data, **keys))
 timed("summary", result.summary)
 timed("load", lambda: niic.load("results").samples)
 timed("to_arviz", result.to_arviz)
+timed("table", lambda: result.export("api.tex"))
+timed("mode", lambda: result.mode(0).samples)
 timed("plot_corner", result.plot_corner)
-if len(priors) == 1:
+if list(priors) == ["p0"]:
     timed("grid", lambda: niic.grid(model.log_likelihood, priors, data))
 """
 # A process inherits its parent's peak memory, so each is started from a small one.
@@ -104,8 +143,8 @@ subprocess.run(sys.argv[1:], stdout=sys.stderr, check=True)
 used = resource.getrusage(resource.RUSAGE_CHILDREN)
 print([used.ru_utime + used.ru_stime, used.ru_maxrss / 1024])
 """
-COMMANDS = ["init", "prior", "check", "run", "summary", "plot", "export", "compare", "grid"]
-CALLS = ["sample", "summary", "load", "to_arviz", "plot_corner", "grid"]
+COMMANDS = ["init", "prior", "check", "run", "summary", "plot", "export", "table", "compare", "grid"]
+CALLS = ["sample", "summary", "load", "to_arviz", "table", "mode", "plot_corner", "grid"]
 
 
 def cell(seconds: float, megabytes: float) -> str:
@@ -130,36 +169,37 @@ def measure(case: Case, folder: Path) -> tuple[list[str], list[str]]:
     (folder / ("user_logll.c" if case.kind == "C" else "user_logll.py")).write_text(KINDS[case.kind])
     # Tuning is off: its trials grow as parameters × chains², and would hide all else.
     classic = {"algorithm": "classic", "n_beta": case.chains, "n_iter": case.steps, "n_stoptune": 0}
-    keys = classic if case.chains else {}
+    keys = classic if case.chains else {"search": "quick"} if case.kind == "quick" else {}
     keys = {"algorithm": "auto", "init_rand_seed": 1, **keys}
     lines = [f"{key}: {value}" for key, value in keys.items()] + ["Data_file: data.dat"]
     lines += [f"p{i}_min: -10\np{i}_max: 10" for i in range(case.parameters)]
     (folder / "input.ini").write_text("\n".join(lines))
 
-    run = ["run", "--threads", "1", "--overwrite"]
-    jobs = {
-        "init": ["init", "new", "-n", str(case.parameters)],
-        "prior": ["prior"],
-        "check": ["check"],
-        "run": run,
+    workers, count = ("processes", 2) if case.kind == "2 processes" else ("threads", 1)
+    run = ["run", f"--{workers}", str(count), "--overwrite"]
+    done = {
+        "init": command(folder, "init", "new", "-n", str(case.parameters)),
+        "prior": command(folder, "prior"),
     }
+    (folder / "user_prior.py").write_text(PRIOR.format(case.parameters, PRIORS.get(case.kind, SEPARATE)))
+    jobs = {"check": ["check"], "run": run}
     jobs |= {name: [name, "results"] for name in ("summary", "plot")}
-    jobs["export"] = ["export", "results", "draws.npz"]
+    jobs |= {"export": ["export", "results", "draws.npz"], "table": ["export", "results", "table.tex"]}
     command(folder, *run, "--set", "Max_calls=300" if case.chains else "Max_calls=60000")
     if not case.chains:
         command(folder, *run, "--set", "results_dir=other", "--set", "Max_calls=60000")
         jobs["compare"] = ["compare", "results", "other"]
-    if case.parameters == 1:
+    if (case.kind, case.parameters) == ("loop", 1):
         command(folder, "grid")
         jobs["grid"] = ["grid"]
-    done = {name: command(folder, *words) for name, words in jobs.items()}
+    done |= {name: command(folder, *words) for name, words in jobs.items()}
     calls = json.loads((folder / "results/run.json").read_bytes())["report"]["likelihood_calls"]
     cost = from_ini(folder / "input.ini", []).load(lambda note: None).seconds_per_call
     by_command = [cell(*done[name]) if name in done else "" for name in COMMANDS]
     by_command += [f"{calls:,}", f"{cost * 1e6:,.2f}", f"{calls * cost / done['run'][0]:.0%}"]
     if case.kind == "C":
         return by_command, []
-    outcome = watched(folder, sys.executable, "-c", API, json.dumps(keys))
+    outcome = watched(folder, sys.executable, "-c", API, json.dumps(keys | {workers: count}))
     lines = [json.loads(line) for line in outcome.stderr.splitlines() if line.startswith('["')]
     called = {name: cell(*figures) for name, *figures in lines}
     return by_command, [called.get(name, "") for name in CALLS]

@@ -35,6 +35,7 @@ def climb(problem: Problem, state: State, origins: Sample | Climbers, independen
         points, level = found.shapes.means, np.zeros(known.log_posterior.size)
         nearest, _ = highest(known.shapes, level, space.periodic, points)
         alike = peaks.alike(space, found.shapes.log_volumes, known.shapes.log_volumes[nearest])
+        alike |= np.isin(found.log_posterior, known.log_posterior)  # on a plateau, the size means nothing
         covered = alike & ~proposal.uncovered(space, state.latest.walk, points, found.log_posterior)
         again, found = np.append(again, nearest[covered]), take(found, ~covered)
     counts = known.discoveries + independent * np.bincount(again, minlength=known.log_posterior.size)

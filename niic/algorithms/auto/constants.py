@@ -26,7 +26,10 @@ CLIMB_CALLS = 400_000  # of one round of climbs, which bounds what a checkpoint 
 ROUND_DRAWS = 200_000  # likewise for its draws
 TEMPERED_RATIO = 3  # draws from the prior for each tempered one; near a peak those are many times denser
 TEMPERED_PEAKS = 16  # the largest peaks, around which draws are made at every temperature
-NEARBY_DRAWS, NEARBY_WIDTH = 1000, 2.0  # for each further peak, a fraction of what the walk gives to a lone one
+NEARBY_DRAWS, NEARBY_WIDTH = (
+    1000,
+    2.0,
+)  # for each further peak, a fraction of what the walk gives to a lone one
 LIKE_DRAWS = 256  # with like predictions, whose scatter is the unit of surprise
 SURPRISE, GREAT_SURPRISE = 1.0, 3.0  # in that unit; a tenth of all draws pass the first
 TESTED_PER_CLIMB = 12  # a test for a valley costs four calls, and a climb hundreds
@@ -110,6 +113,7 @@ RESCOUT = 3  # growth of a walk after which its fringe shows edges that it did n
 # ---- The mixture
 PEAK_SHARE, SHOULDER_SHARE, PRIOR_SHARE = 0.05, 0.05, 0.01  # kept for what the draws may have missed
 WIDER_SHARE = 0.15  # of the proposals test a fitted mixture's edges
+PATCHES, PATCH_SHARE = 48, 0.2  # at draws that a fit leaves out; each then gets about one walker's proposals
 POOL_POINTS = 12_000  # more would slow the fit and hardly improve it
 HEAVIEST = 3.0  # draws that one point may count for, or a stuck walker would get a component to itself
 HOLD_OUT = 5  # one walker in so many judges the fits to the others
@@ -168,7 +172,7 @@ WORST_SHARE = 0.03  # of the draws, by weight, that seed the ridge with the shar
 NEGLIGIBLE_RIDGE = 1e-3  # a generous guess at its share, below which it cannot fail the check of coverage
 
 # ---- Counting blocks
-MINOR_SIZE = 0.15  # of the likeliest size's probability; one below it gets so much of the effort
+MINOR_SIZE = 0.125  # a size that is less probable gets the effort of this, since its ln Z is still reported
 MINOR_ESS = 400  # but still the fewest effective draws that can be judged
 HINT_DRAWS = 256  # of a new block from its prior, of which some do no harm
 

@@ -139,11 +139,8 @@ class Counting(Tuner):
 
     def _choose(self) -> int:
         """Return the size that takes the next step: the smallest without draws, else the most behind."""
-        shares = self._shares()
-        relative = shares / max(shares.max(), 1e-300)
-        self.plan.weights = np.select(
-            [relative > 0.5, relative > constants.MINOR_SIZE], [1.0, 0.5], constants.MINOR_SIZE
-        )
+        # A size's weight is its probability, rounded up so that its goals seldom change.
+        self.plan.weights = 2 ** (np.ceil(2 * np.log2(self._shares().clip(constants.MINOR_SIZE, 1.0))) / 2)
         self._set_goals()
         first = next((k for k, size in enumerate(self.sizes) if not size.run.edition), None)
         for k in range(len(self.sizes) if first is None else first + 1):

@@ -9,7 +9,7 @@ import numpy as np
 from niic.algorithms.auto import constants
 from niic.algorithms.auto.records import stack, take
 from niic.algorithms.auto.space import Space
-from niic.kernel.gaussians import Mixture, densities, gaussians, plain_mixture
+from niic.kernel.gaussians import Gaussians, Mixture, densities, gaussians, highest, plain_mixture
 from niic.state import Indices, Matrix, Vector
 
 
@@ -26,6 +26,14 @@ class Component(NamedTuple):
 
 def of_prior(space: Space) -> Mixture:
     return plain_mixture(gaussians(space.centre[None], np.diag(space.spread)[None]), np.zeros(1))
+
+
+def kernels(centres: Matrix, shapes: Gaussians, log_heights: Vector, periodic: Indices) -> Mixture:
+    """Put at each centre the shape that is highest there."""
+    nearest, _ = highest(shapes, log_heights, periodic, centres)
+    return plain_mixture(
+        gaussians(centres, shapes.roots[nearest]), np.full(len(centres), -math.log(len(centres)))
+    )
 
 
 def kish_size(weights: Vector) -> float:

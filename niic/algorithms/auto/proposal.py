@@ -8,7 +8,7 @@ from niic.algorithms.auto import constants, fit
 from niic.algorithms.auto.flow_fit import fit_flow
 from niic.algorithms.auto.peaks import Peaks
 from niic.algorithms.auto.records import stack, take
-from niic.algorithms.auto.sampling import PooledDraws, Walk, weigh
+from niic.algorithms.auto.sampling import PooledDraws, Proposal, Walk, resample, weigh
 from niic.algorithms.auto.space import Space, in_order
 from niic.kernel.gaussians import Mixture, gaussians, log_density, plain_mixture
 from niic.state import Indices, Matrix, Vector
@@ -118,12 +118,34 @@ def refined(
     return _blend([_widened(space, _blend(families, list(shares))), *others], [1.0, *other_shares])
 
 
+def patched(
+    space: Space, mixture: Mixture, pool: PooledDraws, log_evidence: float, rng: np.random.Generator
+) -> Mixture:
+    """Add a component at each of some draws where the mixture is thin, in the shape of the nearest one.
+
+    A fit gives nothing to the few draws at the end of a neck or a sheet, and a walker would stay there.
+    """
+    excess = weigh(space, Proposal(mixture), pool.sample).log_weights - log_evidence
+    rows = np.flatnonzero(excess > math.log(constants.FRINGE_WEIGHT))
+    if not rows.size or space.size > constants.SPLIT_DIMENSIONS:
+        return mixture
+    chances = _raised(pool.weights[rows], excess[rows])
+    centres = pool.sample.points[np.unique(rows[resample(chances, constants.PATCHES, rng)])]
+    parts, log_weights = (take(each, mixture.in_flow == 0) for each in mixture[:2])
+    patches = fit.kernels(centres, parts, log_weights - parts.log_volumes, space.periodic)
+    return _blend([mixture, patches], [1.0, constants.PATCH_SHARE * len(centres) / constants.PATCHES])
+
+
 def emphasised(space: Space, pool: PooledDraws, last: Walk) -> PooledDraws:
     """Where the last mixture fell short there is likely more beyond, so let those draws count for more."""
     excess = weigh(space, last.proposal, pool.sample).log_weights - last.evidence().value
-    weights = np.minimum(pool.weights, constants.HEAVIEST)
+    return pool._replace(weights=_raised(pool.weights, excess))
+
+
+def _raised(weights: Vector, excess: Vector) -> Vector:
+    weights = np.minimum(weights, constants.HEAVIEST)
     raised = weights * np.exp(0.5 * np.fmax(excess, 0.0).clip(max=math.log(constants.FAR_WEIGHT)))
-    return pool._replace(weights=raised * (weights.sum() / raised.sum()))
+    return raised * (weights.sum() / raised.sum())  # type: ignore[no-any-return]
 
 
 def divided(pool: PooledDraws) -> tuple[fit.Cloud, fit.Cloud]:

@@ -15,7 +15,7 @@ from niic.algorithms.auto.records import put, stack, take
 from niic.algorithms.auto.sampling import PooledDraws, Proposal, Walk, Weighed
 from niic.algorithms.auto.space import Calls, Space
 from niic.algorithms.auto.state import CheckedWalk, Problem, Scouted, State
-from niic.kernel.gaussians import Mixture, gaussians, highest, plain_mixture
+from niic.kernel.gaussians import Mixture
 from niic.state import Indices, Matrix
 
 
@@ -54,9 +54,7 @@ def scout(problem: Problem, state: State, rng: np.random.Generator) -> Calls[Non
 def _around(space: Space, peaks: Peaks, points: Matrix) -> Mixture:
     """Put the nearest peak's shape at each point, since a fit alone would miss tails that lie far apart."""
     centres = points[:: math.ceil(len(points) * space.size**2 / constants.PEAK_NUMBERS)]
-    nearest, _ = highest(peaks.shapes, peaks.log_posterior, space.periodic, centres)
-    shapes = gaussians(centres, peaks.shapes.roots[nearest])
-    kernels = plain_mixture(shapes, np.full(len(centres), -math.log(len(centres))))
+    kernels = fit.kernels(centres, peaks.shapes, peaks.log_posterior, space.periodic)
     if len(points) <= constants.POINTS_TO_FIT * (space.size + 2):
         return kernels
     cloud = fit.Cloud(points, np.full(len(points), constants.ROUGH_WORTH))

@@ -136,6 +136,8 @@ def _plan(
         return Proposal(mixture), constants.LOCAL_SHARE, state.pool
     edges = proposal.emphasised(space, state.pool, last.walk)
     mixture = proposal.refined(space, state.seeds, state.shoulders, edges, new_share, state.trouble > 1, rng)
+    if state.trouble > 1:
+        mixture = proposal.patched(space, mixture, state.pool, last.walk.evidence().value, rng)
     if last.checks.fringe > constants.SPREADING:
         return Proposal(mixture), constants.BUSY_LOCAL_SHARE, edges
     return Proposal(mixture), constants.LOCAL_SHARE, state.pool

@@ -1,7 +1,8 @@
 """Joint factors for the thin, bent ridges along which a spare block trades with another slot.
 
-It may take a part of a real block's signal, or a very slow signal may stand in for an offset. Few walkers are
-on such a ridge at a time, and those stay long. So others are held there for a while, to show its shape.
+It may take a part of a real block's signal, a very slow signal may stand in for an offset, and two spare blocks
+may fit only together. Few walkers are on such a ridge at a time, and those stay long. So others are held there
+for a while, to show its shape.
 """
 
 import math
@@ -20,11 +21,11 @@ from niic.state import Matrix
 def factors(
     space: Space, product: Product, last: Walk, draws: Sample, rng: np.random.Generator
 ) -> Calls[list[Joint]]:
-    """Return a factor for each slot that does not roam, unless its ridge holds nothing."""
+    """Return a factor for a roaming slot with each other kind of slot, unless their ridge holds nothing."""
     found, draws = [], take(draws, slice(WALKERS))
     usual = float(np.median(draws.log_posterior - log_density(product, space.periodic, draws.points)))
     for slot in range(product.n_slots) if product.roaming else ():
-        if slot in product.roaming:
+        if slot in product.roaming and slot != product.roaming[0] + 1:
             continue
         slots, points = [slot, product.roaming[0]], pivots.in_slots(product.pivots, draws.points)
         columns, earlier = product.columns(*slots), _earlier(product, last.product, slot)
@@ -45,13 +46,15 @@ def _earlier(product: Product, before: Product | None, slot: int) -> Joint | Non
     """Return the last walk's factor for the same ridge."""
     for joint in before.joint if before else ():
         assert before
-        own, now, n = joint.slots[0], product.pivots, len(product.pivots.blocks)
-        if joint.is_ridge and (
-            own == slot
-            if n in (own, slot)
-            else abs(before.pivots.centres[own, 0] - now.centres[slot, 0])
-            < constants.SAME_PIVOT * now.widths[slot, 0]
-        ):
+        own, now = joint.slots[0], product.pivots
+        if own < before.pivots.firm and slot < now.firm:
+            same = (
+                abs(before.pivots.centres[own, 0] - now.centres[slot, 0])
+                < constants.SAME_PIVOT * now.widths[slot, 0]
+            )
+        else:
+            same = (own in before.roaming and slot in product.roaming) or own == slot == len(now.blocks)
+        if same and joint.is_ridge:
             return joint
     return None
 
