@@ -132,14 +132,17 @@ def first(problem: Problem, state: State, rng: np.random.Generator) -> Calls[Non
 def for_witnesses(problem: Problem, state: State, rng: np.random.Generator) -> Calls[None]:
     """Search again, blind to the peaks that lack witnesses, so that finding one again means something."""
     space, unseen = problem.space, verdict.unseen_peaks(problem, state)
-    stalled = unseen.masses.sum() > 0.7 * state.last_unseen and state.climbs > 2 * constants.FIRST_CLIMBS
+    stalled = (
+        unseen.masses.sum() > constants.STALLED * state.last_unseen
+        and state.climbs > 2 * constants.FIRST_CLIMBS
+    )
     state.stalls, state.last_unseen = (
         max(state.stalls + (1 if stalled else -1), 0),
         float(unseen.masses.sum()),
     )
     most = constants.CLIMB_CALLS // forecast.climb_calls(space.size)
     needed = math.log2(unseen.bound / verdict.unseen_limit(problem, state))
-    count = max(min(state.climbs // 2, most), math.ceil(needed) + 1, 4)
+    count = max(min(state.climbs // 2, most), math.ceil(needed) + 1, constants.LEAST_CLIMBS)
     # A peak that plain climbs seldom reach needs the longer search by which it was first found.
     extra = constants.FIRST_DRAWS << min(state.stalls, 10) if state.stalls else 0
     sample = yield from _draw(problem, count * constants.DRAWS_PER_CLIMB + extra, rng)
@@ -161,11 +164,10 @@ def for_small_basins(problem: Problem, state: State, rng: np.random.Generator) -
     state.prior_draws += len(sample.points)
     sample = yield from _with_tempered(problem, sample, state.peaks, rng)
     sample = stack([sample, (yield from space.evaluate(starts.nearby_draws(space, state.peaks, rng)))])
+    most = constants.LEAST_CLIMBS + len(sample.points) // constants.DRAWS_PER_SUSPECT
     for _ in range(constants.SEARCH_PASSES):
         known = state.peaks
-        suspects = yield from starts.suspects(
-            space, known, state.blocks, sample, 4 + len(sample.points) // 10_000
-        )
+        suspects = yield from starts.suspects(space, known, state.blocks, sample, most)
         yield from climb_and_follow(problem, state, suspects)
         if not (state.shares()[~np.isin(state.peaks.mode, known.mode)] > constants.NEW_MASS).any():
             break

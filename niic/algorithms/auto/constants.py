@@ -21,6 +21,8 @@ DEPTHS = {"quick": 0, "normal": 1, "deep": 100}  # multiples of the draws from t
 LEAST_DRAWS, DRAWS_PER_PARAMETER, MOST_DRAWS = 4000, 1100, 15_000  # basins shrink as parameters are added
 FIRST_DRAWS = 1024  # enough that the first climbs start in the best hundredth of the prior
 FIRST_CLIMBS = 9  # the witnesses that a single peak needs
+LEAST_CLIMBS = 4  # of a later round, so that workers have something to share
+STALLED = 0.7  # of the unseen mass; a round of half as many climbs again should leave less than this
 DRAWS_PER_CLIMB = 32  # later climbs start lower, where more basins have a share
 CLIMB_CALLS = 400_000  # of one round of climbs, which bounds what a checkpoint must remember
 ROUND_DRAWS = 200_000  # likewise for its draws
@@ -33,6 +35,8 @@ NEARBY_DRAWS, NEARBY_WIDTH = (
 LIKE_DRAWS = 256  # with like predictions, whose scatter is the unit of surprise
 SURPRISE, GREAT_SURPRISE = 1.0, 3.0  # in that unit; a tenth of all draws pass the first
 TESTED_PER_CLIMB = 12  # a test for a valley costs four calls, and a climb hundreds
+VALLEY_PLACES, VALLEY_DEPTH = (0.03, 0.1, 0.3, 0.6), 0.5  # on the way to its peak; a narrow basin ends early
+DRAWS_PER_SUSPECT = 10_000  # their climbs then cost about a tenth as much as the draws
 SEARCH_PASSES = 4  # over the same draws, since each new peak explains some and so uncovers the next
 MUCH_HIGHER = 3.0  # a rise of the best peak after which its surroundings are examined again
 
@@ -63,6 +67,7 @@ LIKE_VOLUME = (
 )
 COVERED, COVERED_PER_DIMENSION = 10.0, 0.05  # importance weight at a peak that the mixture still reaches
 IMAGE_DEPTH = 5.0  # ln of how much lower an image may be and still be worth a climb
+SAME_IMAGE = 0.1  # ln of the difference in height, within which an image needs no climb
 MAPS_PER_PARAMETER = 30  # candidates for a symmetry, at one call each
 
 # ---- Scans for a signal
@@ -75,6 +80,7 @@ SHORTEST_SCAN, SCAN_CLIMBS = (
     4,
     1.5,
 )  # points; and the longest, in climbs, of which a trial makes one and a half
+BY_MASS = 0.3  # weight of the peaks' masses, beside their need for witnesses, in where trials start
 CROWDED, SPARSE = 0.5, 0.2  # shares of trials that end high, beyond which scans are halved or doubled
 SAME_VALUE, SAME_LANDING = 4.0, 4.0  # widths, and ln height, within which a trial has found a peak
 SCAN_CALLS = 800_000  # of one round of trials, which bounds what a checkpoint must remember
@@ -112,6 +118,14 @@ RESCOUT = 3  # growth of a walk after which its fringe shows edges that it did n
 
 # ---- The mixture
 PEAK_SHARE, SHOULDER_SHARE, PRIOR_SHARE = 0.05, 0.05, 0.01  # kept for what the draws may have missed
+FIRST_SHARES = (
+    0.6,
+    0.3,
+    0.03,
+)  # of the peaks by mass, evened out with the shoulders, and at half their width
+EARLIER_WEIGHT = 3.0  # of a fit to the user's draws, over those guesses, which cover any change since
+SHOULDER_POWER = 0.3  # of their masses, which evens them out, since the small ones reach furthest
+WIDER = 1.5  # ln of a copy's width, times the root of the parameters; it then still overlaps the original
 WIDER_SHARE = 0.15  # of the proposals test a fitted mixture's edges
 PATCHES, PATCH_SHARE = 48, 0.2  # at draws that a fit leaves out; each then gets about one walker's proposals
 POOL_POINTS = 12_000  # more would slow the fit and hardly improve it

@@ -75,7 +75,7 @@ def _add_images(problem: Problem, state: State, maps: Maps, sources: Indices) ->
     )
     axes = space.offsets(tips.reshape(-1, space.size, space.size), points[:, None]) / NUDGE
     drops = np.where(np.isfinite(axes).all(axis=(1, 2)), known.log_posterior[sources] - heights, math.inf)
-    images, exact = Climbers(points, heights, axes), np.abs(drops) < 0.1
+    images, exact = Climbers(points, heights, axes), np.abs(drops) < constants.SAME_IMAGE
     found = peaks.of_climbers(take(images, exact), state.blocks, state.step)
     state.peaks = peaks.add(space, known, found._replace(orbit=known.orbit[sources[exact]]))
     if exact.any():

@@ -40,7 +40,7 @@ def _defensive(space: Space, shoulders: Peaks) -> tuple[list[Mixture], list[floa
     """Return the parts that reach beyond the draws so far, and their shares."""
     if not shoulders.log_posterior.size:
         return [fit.of_prior(space)], [constants.PRIOR_SHARE]
-    log_weights = 0.3 * shoulders.log_masses  # evened out, since the small ones reach furthest
+    log_weights = constants.SHOULDER_POWER * shoulders.log_masses
     evened = plain_mixture(shoulders.shapes, log_weights - np.logaddexp.reduce(log_weights))
     return [fit.of_prior(space), evened], [constants.PRIOR_SHARE, constants.SHOULDER_SHARE]
 
@@ -55,7 +55,8 @@ def _widened(space: Space, mixture: Mixture) -> Mixture:
     log_weights = mixture.log_weights[rows] - np.logaddexp.reduce(mixture.log_weights[rows])
     largest = Mixture(take(mixture.components, rows), log_weights, mixture.in_flow[rows], mixture.flow)
     return _blend(
-        [mixture, _scaled(largest, math.exp(1.5 / math.sqrt(space.size)))], [1.0, constants.WIDER_SHARE]
+        [mixture, _scaled(largest, math.exp(constants.WIDER / math.sqrt(space.size)))],
+        [1.0, constants.WIDER_SHARE],
     )
 
 
@@ -70,12 +71,12 @@ def first(
     """Before there are draws, masses and widths are only guesses, so some draws go to other guesses."""
     laplace, (others, shares) = of_peaks(peaks), _defensive(space, shoulders)
     parts = [laplace, of_peaks(stack([peaks, shoulders]), 0.5), _scaled(laplace, 0.5), *others]
-    mixture = fit.combine(parts, np.array([0.6, 0.3, 0.03, *shares]))
+    mixture = fit.combine(parts, np.array([*constants.FIRST_SHARES, *shares]))
     if not is_cloud(space, start):
         return mixture
     cloud = fit.Cloud(in_order(start, blocks), np.ones(len(start)))
     earlier = fit_flow(cloud, space.periodic, rng) or fit.as_mixture(fit.split(cloud, space.periodic))
-    return fit.combine([mixture, earlier], np.array([1.0, 3.0]))
+    return fit.combine([mixture, earlier], np.array([1.0, constants.EARLIER_WEIGHT]))
 
 
 def of_pool(space: Space, pool: PooledDraws, rng: np.random.Generator) -> Mixture:
@@ -131,7 +132,10 @@ def patched(
         return mixture
     chances = _raised(pool.weights[rows], excess[rows])
     centres = pool.sample.points[np.unique(rows[resample(chances, constants.PATCHES, rng)])]
-    parts, log_weights = (take(each, mixture.in_flow == 0) for each in mixture[:2])
+    parts, log_weights = (
+        take(mixture.components, mixture.in_flow == 0),
+        mixture.log_weights[mixture.in_flow == 0],
+    )
     patches = fit.kernels(centres, parts, log_weights - parts.log_volumes, space.periodic)
     return _blend([mixture, patches], [1.0, constants.PATCH_SHARE * len(centres) / constants.PATCHES])
 

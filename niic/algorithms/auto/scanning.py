@@ -59,7 +59,7 @@ def scan(problem: Problem, state: State, rng: np.random.Generator) -> Calls[None
         count = max(int(calls / (length + forecast.climb_calls(space.size))), constants.SIGNAL_WITNESSES)
         need = masses[row] / max(sums[row], 1e-300)
         need[known.log_posterior.argmax()] += short[row]
-        bases = known.shapes.means[sampling.resample(need + 0.3 * known.shares(), count, rng)]
+        bases = known.shapes.means[sampling.resample(need + constants.BY_MASS * known.shares(), count, rng)]
         free = np.setdiff1d(space.columns, state.rough_columns)
         forgotten = yield from scans.forgotten(space, state.rough, row, bases, free, rng)
         best = yield from scans.scanned(space, state.rough, row, forgotten.points, length, rng)

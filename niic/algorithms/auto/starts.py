@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from niic.algorithms.auto import constants
+from niic.algorithms.auto.fit import kish_size
 from niic.algorithms.auto.peaks import Peaks
 from niic.algorithms.auto.records import stack, take
 from niic.algorithms.auto.space import Calls, Sample, Space, in_order
@@ -33,9 +34,9 @@ def tempered_draws(space: Space, peaks: Peaks, n: int, rng: np.random.Generator)
 
 
 def nearby_draws(space: Space, peaks: Peaks, rng: np.random.Generator) -> Matrix:
-    """Draw just around the peaks, if there are several. A ridge has many, and much room beside it for a spike."""
+    """Draw just around the peaks, if there are several. A ridge has many, and room beside it for a spike."""
     shares = peaks.shares()
-    n = int(min(constants.NEARBY_DRAWS * max(1 / (shares @ shares) - 1, 0), constants.MOST_DRAWS))
+    n = min(int(constants.NEARBY_DRAWS * max(kish_size(shares) - 1, 0.0)), constants.MOST_DRAWS)
     wider = gaussians(peaks.shapes.means, constants.NEARBY_WIDTH * peaks.shapes.roots)
     points = draw(plain_mixture(wider, np.log(shares)), space.periodic, n, rng)
     return points[~np.isnan(points[:, 0])]  # type: ignore[no-any-return]
@@ -83,10 +84,10 @@ def suspects(space: Space, peaks: Peaks, blocks: Indices, sample: Sample, most: 
     ends, origins = space.standard(peaks.shapes.means[labels[rows]])[0], space.standard(chosen.points)[0]
     towards = space.offsets(ends, origins) / space.slopes(chosen.points)
     along = yield from space.log_posterior(
-        space.shifted(chosen.points, np.c_[[0.03, 0.1, 0.3, 0.6]] * towards[:, None])
+        space.shifted(chosen.points, np.c_[list(constants.VALLEY_PLACES)] * towards[:, None])
     )
     heights = np.column_stack([chosen.log_posterior, along])
-    valley = (heights < np.maximum.accumulate(heights, axis=1) - 0.5).any(axis=1)
+    valley = (heights < np.maximum.accumulate(heights, axis=1) - constants.VALLEY_DEPTH).any(axis=1)
     outstanding = (scores[rows] > constants.GREAT_SURPRISE) & (np.arange(rows.size) < max(most // 2, 1))
     return take(chosen, np.flatnonzero(valley | outstanding)[:most])
 

@@ -74,6 +74,7 @@ SAFEGUARDS = {
     "scans": (named("sine-aliases"), 1.5e6, setting(BUMPS=99)),
     "the bound on unseen mass": (named("sine-aliases"), 1.5e6, no_bound),
     "small basins": (lambda: as_problem(needle(4, 1e-3)), 3e5, setting(DEPTHS={"normal": 0})),
+    "draws beside a ridge": (named("rings"), 3e6, setting(NEARBY_DRAWS=0)),
     "symmetries": (named("labels-6"), 6e4, no_symmetries),
     "the climbs' paths": (slab, 1.5e5, setting(SHOULDERS=0)),
     "following a ridge": (arc, 8e4, setting(RIDGE_STEPS=0)),
@@ -92,8 +93,8 @@ def test_it_is_needed(name, monkeypatch):
         outcome = attempt(problem, truth, seed, max_calls=calls)
         return outcome.converged and not outcome.wrong
 
-    # Luck finds a small basin about every other time, so eight seeds all have it 1 time in 250.
+    # Luck finds the small ring about four times in five, so thirty seeds all have it 1 time in 800.
     with monkeypatch.context() as patch:
         switch_off(patch)
-        failed = next((seed for seed in range(1, 9) if not is_right(seed)), None)
+        failed = next((seed for seed in range(1, 31) if not is_right(seed)), None)
     assert failed and is_right(failed)

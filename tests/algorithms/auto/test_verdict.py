@@ -6,14 +6,16 @@ import math
 import numpy as np
 import pytest
 
-from niic.algorithms.auto import constants, method, peaks, sampling, scouting, verdict, walking
+from niic.algorithms.auto import constants, method, peaks, proposal, sampling, scouting, verdict, walking
 from niic.algorithms.auto.optimiser import Climbers
 from niic.algorithms.auto.records import stack, take
+from niic.algorithms.auto.space import Space
 from niic.algorithms.auto.tuner import Auto
 from niic.inputs.settings import Settings
 from niic.kernel.evaluate import values_at
 from niic.kernel.gaussians import gaussians, plain_mixture
 from niic.model.load import from_functions
+from niic.priors.prior_set import Priors
 from niic.state import Points
 
 
@@ -94,6 +96,27 @@ def test_scouts_weigh_a_tail_that_the_walkers_hardly_entered(done):
     beyond, unscouted, state = scouted(0.006)
     assert beyond > constants.FAR_SHARE
     assert "far" not in unscouted and "far" in verdict.failures(done.problem, state, state.draws)
+
+
+def test_scouts_weigh_tails_that_lie_far_apart():
+    """One Gaussian through both would put almost none of its draws on either."""
+    space, rng = Space(Priors({"x": (0, 1), "y": (0, 1)}).standard()), np.random.default_rng(4)
+    tops = Climbers(np.array([[0.2, 0.2], [0.8, 0.8]]), np.zeros(2), np.tile(1e-3 * np.eye(2), (2, 1, 1)))
+    points = np.repeat(tops.points + 3e-3, 7, axis=0) + 1e-3 * rng.normal(size=(14, 2))
+    around = scouting._around(space, peaks.of_climbers(tops, np.zeros((0, 1), int)), points)
+    draws = sampling.Proposal(around).draw(space, 1000, rng)
+    assert min((abs(draws - top).max(axis=1) < 0.01).mean() for top in tops.points) > 0.15
+
+
+def test_patches_reach_the_draws_that_a_fit_left_out(done):
+    space, pool, rng = done.problem.space, done.stored.main.pool, np.random.default_rng(5)
+    narrow, log_evidence = walked(done, 0.006, 0.02).mixture, done.stored.main.log_evidence
+
+    def thin_share(mixture):
+        excess = sampling.weigh(space, sampling.Proposal(mixture), pool.sample).log_weights - log_evidence
+        return np.average(excess > math.log(constants.FAR_WEIGHT), weights=pool.weights)
+
+    assert thin_share(proposal.patched(space, narrow, pool, log_evidence, rng)) < thin_share(narrow) / 5
 
 
 def test_walkers_that_stay_beyond_the_mixture_count_and_short_visits_do_not():

@@ -1,8 +1,8 @@
 """Joint factors for the thin, bent ridges along which a spare block trades with another slot.
 
-It may take a part of a real block's signal, a very slow signal may stand in for an offset, and two spare blocks
-may fit only together. Few walkers are on such a ridge at a time, and those stay long. So others are held there
-for a while, to show its shape.
+It may take a part of a real block's signal, a very slow signal may stand in for an offset, and two spare
+blocks may fit only together. Few walkers are on such a ridge at a time, and those stay long. So others are
+held there for a while, to show its shape.
 """
 
 import math
