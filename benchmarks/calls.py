@@ -1,6 +1,6 @@
 """How many likelihood calls does `auto` need for a right answer, and how good is its answer at half of them?
 
-    python benchmarks/calls.py PROBLEMS [NAME ...] [--search quick] [--half]
+    python benchmarks/calls.py PROBLEMS [NAME ...] [--search quick] [--half] [--refit]
 
 PROBLEMS holds costly/models.py, with its public data. The transit needs batman-package.
 """
@@ -46,28 +46,40 @@ def shift_at_half(arguments, result, calls):
     )
 
 
+def refitted(model, seed):
+    """Return the same model with data that differ by 1%, or else a prior, and a start from the old fit."""
+    start, changed = niic.sample(**model, seed=seed, progress=False, threads=1), {}
+    if isinstance(model.get("data"), np.ndarray):
+        noise = np.random.default_rng(seed).normal(size=model["data"].shape)
+        changed["data"] = model["data"] * (1 + 0.01 * noise)
+    else:
+        name, (low, high) = next(each for each in model["priors"].items() if isinstance(each[1], tuple))
+        changed["priors"] = model["priors"] | {name: (low, high + 0.2 * (high - low))}
+    return model | changed | {"start": start}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", default=[*EXACT, *COSTLY])
     parser.add_argument("--search", default="normal")
     parser.add_argument("--half", action="store_true")
+    parser.add_argument("--refit", action="store_true", help="ln Z is then unknown, and is not checked")
     parser.add_argument("--seeds", type=int, default=10)
     options = parser.parse_args()
     print(f"| Problem | Right | Median calls | Median seconds | Worst shift at half |\n{'|---' * 5}|")
     for name in options.names:
         (model, log_evidence, error), rows = load(options.folder, name), []
         for seed in range(2001, 2001 + options.seeds):
-            arguments, begun = (
-                model | {"seed": seed, "search": options.search, "progress": False, "threads": 1},
-                time.process_time(),
-            )
+            arguments = refitted(model, seed) if options.refit else model
+            arguments = arguments | {"seed": seed, "search": options.search, "progress": False, "threads": 1}
+            begun = time.process_time()
             result = niic.sample(**arguments)
             seconds, calls = time.process_time() - begun, result.summary()["likelihood_calls"]
             right = abs(result.log_evidence - log_evidence) < 4 * np.hypot(result.log_evidence_error, error)
             rows.append(
                 [
-                    result.converged and right,
+                    result.converged and (right or options.refit),
                     calls,
                     seconds,
                     shift_at_half(arguments, result, calls) if options.half else np.nan,

@@ -21,6 +21,7 @@ def trace(quantities: list[Quantity], iterations: Vector, first: int) -> Figure:
         values, name = quantity.values, quantity.words()
         if scale.log:
             axes.set_yscale("log")
+        if scale.log or scale.whole:
             scale.mark(axes.yaxis)
         for chain, colour in zip(values, itertools.cycle(COLOURS)):
             axes.plot(iterations, chain, color=colour, lw=0.4, alpha=1 if len(values) == 1 else 0.6)
@@ -29,7 +30,7 @@ def trace(quantities: list[Quantity], iterations: Vector, first: int) -> Figure:
             shade = axes.axvspan(iterations[0], end, color="k", alpha=0.12, linewidth=0, zorder=3)
             _keep_in_view(axes, values[:, first:], scale.log)
         axes.margins(x=0.01)
-        axes.set_ylabel(name, **canvas.fitting(name, 1.1))
+        axes.set_ylabel(name, **canvas.fitting(name, 0.95))
         canvas.counts(axes)
         _bottom(axes, "iteration", k >= len(panels) - across, shared=True)
     if first:

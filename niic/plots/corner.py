@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import math
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -45,6 +46,11 @@ def plot(
     for (name, quantities), colour in zip(runs.items(), itertools.cycle(colours)):
         values = np.column_stack([quantity.values.ravel() for quantity in quantities])
         values = values[np.isfinite(values).all(axis=1)]
+        if own_titles and "quantiles" not in options:
+            # Each whole number fills its step, or the smoothing would spread it over its neighbours.
+            values = values + np.random.default_rng(0).uniform(-0.5, 0.5, values.shape) * [
+                s.whole for s in found
+            ]
         style = _style(found, len(values), colour, overlaid, options) | copy.deepcopy(options)
         style |= {
             "fig": figure,
@@ -93,7 +99,12 @@ def _scales(runs: list[list[Quantity]], options: dict[str, Any]) -> list[Scale]:
 def _style(
     found: list[Scale], draws: int, colour: Any, overlaid: bool, options: dict[str, Any]
 ) -> dict[str, Any]:
-    bins = [scale.bins if scale.whole else int(np.clip(scale.bins, *BINS_2D)) for scale in found]
+    bins = [
+        scale.bins * math.ceil(BINS_2D[0] / 2 / scale.bins)
+        if scale.whole
+        else int(np.clip(scale.bins, *BINS_2D))
+        for scale in found
+    ]
     alphas = np.linspace(0, 0.35 if overlaid else 0.5, len(options.get("levels", LEVELS)) + 1)
     filled = {"histtype": "stepfilled", "facecolor": (colour, 0.1 if overlaid else 0.25), "edgecolor": colour}
     return {
@@ -127,7 +138,10 @@ def _title(axes: Axes, quantity: Quantity, side: float, options: dict[str, Any])
         low, median, high = top["q16"], top["q50"], top["q84"]
         peaks, share = f": {len(quantity.peaks)} peaks", f" ({top['weight']:.0%})"
     unit = f" {canvas.escaped(quantity.unit)}" if quantity.unit else ""
-    title = f"{quantity.words(unit=False)}{peaks}\n{interval(low, median, high).math()}{unit}{share}"
+    value = interval(low, median, high).math()
+    if low == high and not quantity.peaks:
+        value, share = f"${median:.10g}$", f" ({np.mean(quantity.values == median):.0%})"
+    title = f"{quantity.words(unit=False)}{peaks}\n{value}{unit}{share}"
     lettering = canvas.fitting(title, side) | options.get("title_kwargs", {})
     if options.get("reverse"):
         axes.set_xlabel(title, **lettering)

@@ -27,9 +27,11 @@ class Scale(NamedTuple):
         low, high = np.log10(self.limits) if self.log else self.limits
         for count in range(most, most + 5):
             steps = [1, 2, 3, 5, 10] if self.log else [1, 2, 5, 10]
-            found = np.asarray(MaxNLocator(count, steps=steps, integer=self.log).tick_values(low, high))
+            found = np.asarray(
+                MaxNLocator(count, steps=steps, integer=self.log or self.whole).tick_values(low, high)
+            )
             found = found[np.abs(found - (low + high) / 2) < 0.46 * (high - low)]
-            if found.size > 2:
+            if found.size > 2 - self.whole:
                 break
         return 10**found if self.log else found
 
@@ -56,7 +58,7 @@ def scale(samples: list[Vector], log: bool | None = None) -> Scale:
     peaks = [peak for values in samples for peak in _peaks(np.log10(values) if log else values)]
     low, high = min(peak[0] for peak in peaks), max(peak[1] for peak in peaks)
     if whole and not log:  # each bin holds as many whole numbers as the next
-        low, high = (low - 1, high + 1) if high - low < 2 else (low, high)
+        low, high = (low - 1, high + 1) if high == low else (low, high)
         low, size = math.floor(low) - 0.5, math.ceil((high - low + 1) / 60)
         count = math.ceil((high + 0.5 - low) / size)
         return Scale(False, (low, low + count * size), count, whole=True)

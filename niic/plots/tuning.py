@@ -32,6 +32,8 @@ def rounds(rows: Matrix) -> Figure:
         if known.size and np.ptp(known) > 2 * LOG_RANGE:
             top = min(known.max(), known[-1] + LOG_RANGE)
             axes.set_ylim(known[-1] - LOG_RANGE, top + 0.1 * LOG_RANGE)
+    if np.isfinite(best).any() and np.nanmax(best) - np.nanmin(best) < 1:  # a smaller rise means nothing
+        panels[0].set_ylim(np.nanmax(best) - 1.1, np.nanmax(best) + 0.2)
     for axes, label in zip(panels, ("best ln L", "peaks known", "ln Z")):
         axes.set_xlim(0, 1.02 * max(calls[-1], 1))
         axes.set_ylabel(label, **TEXT)

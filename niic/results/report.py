@@ -276,7 +276,8 @@ def _coordinate(summary: Summary, name: str, value: float) -> str:
     # The spread of all the draws says nothing of how narrow one mode is.
     entries = [summary["parameters"][name], *(mode["parameters"][name] for mode in summary.get("modes", ()))]
     spread = min((entry["sd"] for entry in entries if entry["sd"]), default=None)
-    return rounded(value, None) if entries[0].get("fixed") else coordinate(value, spread)
+    exact = entries[0].get("fixed") or float(value).is_integer()
+    return rounded(value, None) if exact else coordinate(value, spread)
 
 
 def _best(summary: Summary) -> list[str]:

@@ -49,6 +49,15 @@ def test_the_corner_plot_shows_sorted_blocks_and_whole_angles():
     assert first.lines[0].get_xdata()[0] == -2.9
 
 
+def test_a_whole_number_keeps_to_its_steps_and_its_title_gives_the_share():
+    rng = np.random.default_rng(0)
+    thetas = np.column_stack([rng.normal(size=4000), rng.permutation([2.0] * 3800 + [3.0] * 200)])
+    figure = made_up.in_memory([made_up.rows(thetas)]).plot_corner()
+    inner = figure.axes[2].collections[-1].allsegs[-1]
+    assert figure.axes[3].get_title() == "x1\n$2$ (95%)" and figure.axes[3].get_xlim() == (1.5, 3.5)
+    assert np.vstack(inner)[:, 1].max() < 2.6
+
+
 def test_the_trace_shades_what_was_discarded():
     result = made_up.in_memory(made_up.gaussian(n_parm=1, first=101)).discard(500)
     (shade,) = result.plot_trace().axes[0].patches

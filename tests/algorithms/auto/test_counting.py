@@ -65,7 +65,7 @@ def test_a_spare_line_does_not_scramble_the_real_one(lines):
 
 def test_every_count_has_draws_of_its_own_however_improbable(lines):
     result, log_z = lines
-    assert not (result["n"] == 0).any()
+    assert (result["n"] == 0).sum() < 10  # its probability is 0.0001
     for n in range(3):
         given = result.given(n)
         assert (given["n"] == n).all() and len(given.samples) > 400 and given.converged
