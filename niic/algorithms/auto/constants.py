@@ -28,10 +28,8 @@ CLIMB_CALLS = 400_000  # of one round of climbs, which bounds what a checkpoint 
 ROUND_DRAWS = 200_000  # likewise for its draws
 TEMPERED_RATIO = 3  # draws from the prior for each tempered one; near a peak those are many times denser
 TEMPERED_PEAKS = 16  # the largest peaks, around which draws are made at every temperature
-NEARBY_DRAWS, NEARBY_WIDTH = (
-    1000,
-    2.0,
-)  # for each further peak, a fraction of what the walk gives to a lone one
+NEARBY_DRAWS = 2500  # for each further peak, a quarter of what a walk gives to a lone one
+MOST_NEARBY, NEARBY_WIDTH = 60_000, 2.0  # the second in a peak's widths, since walkers seldom go further
 LIKE_DRAWS = 256  # with like predictions, whose scatter is the unit of surprise
 SURPRISE, GREAT_SURPRISE = 1.0, 3.0  # in that unit; a tenth of all draws pass the first
 TESTED_PER_CLIMB = 12  # a test for a valley costs four calls, and a climb hundreds
@@ -56,15 +54,11 @@ SHARED_AXES = 20  # parameters, beyond which a climb borrows the best peak's axe
 # ---- Peaks
 SAME_PEAK, SAME_HEIGHT = 1.5, 1.5  # squared distance for each parameter, and ln height: a peak's own bulk
 NEGLIGIBLE_PEAK = 20.0  # ln of its mass below the largest; no error of Laplace's method makes that up
-NEGLIGIBLE_SHARE = (
-    1e-4  # of the smallest peaks together, which the mixture leaves out; under one draw's worth
-)
+NEGLIGIBLE_SHARE = 1e-4  # of the smallest peaks together, left out of the mixture; under one draw's worth
 MOST_PEAKS, PEAK_NUMBERS = 5000, 2_000_000  # the second bounds the memory of their shapes
 SHOULDERS, SHOULDER_DEPTH = 32, 10.0  # quadratics from the climbs' paths, and ln of their mass below the peak
 OVERLAP = 0.05  # share of a peak's draws that another could have made, for the two to be one mode
-LIKE_VOLUME = (
-    1.5  # ln of the ratio; climbs to one irregular peak scatter by this, and more in many dimensions
-)
+LIKE_VOLUME = 1.5  # ln of the ratio; climbs to one irregular peak scatter by this, more in many dimensions
 COVERED, COVERED_PER_DIMENSION = 10.0, 0.05  # importance weight at a peak that the mixture still reaches
 IMAGE_DEPTH = 5.0  # ln of how much lower an image may be and still be worth a climb
 SAME_IMAGE = 0.1  # ln of the difference in height, within which an image needs no climb
@@ -76,10 +70,7 @@ ANCHORS = 10  # for each size of bump measured; the error is then below the step
 PARTNER_DRAWS, PARTNER_LOSS = 24, 0.3  # a partner keeps under this share of its hold on ln L
 SETTLING_ITERATIONS = 3  # enough for amplitudes and noise levels to forget the signal
 SCAN_PRIOR_SHARE = 0.15  # of a scan's points follow the prior, in case the sizes of the bumps are wrong
-SHORTEST_SCAN, SCAN_CLIMBS = (
-    4,
-    1.5,
-)  # points; and the longest, in climbs, of which a trial makes one and a half
+SHORTEST_SCAN, SCAN_CLIMBS = 4, 1.5  # points; and the longest, in climbs, of which a trial makes so many
 BY_MASS = 0.3  # weight of the peaks' masses, beside their need for witnesses, in where trials start
 CROWDED, SPARSE = 0.5, 0.2  # shares of trials that end high, beyond which scans are halved or doubled
 SAME_VALUE, SAME_LANDING = 4.0, 4.0  # widths, and ln height, within which a trial has found a peak
@@ -118,11 +109,7 @@ RESCOUT = 3  # growth of a walk after which its fringe shows edges that it did n
 
 # ---- The mixture
 PEAK_SHARE, SHOULDER_SHARE, PRIOR_SHARE = 0.05, 0.05, 0.01  # kept for what the draws may have missed
-FIRST_SHARES = (
-    0.6,
-    0.3,
-    0.03,
-)  # of the peaks by mass, evened out with the shoulders, and at half their width
+FIRST_SHARES = (0.6, 0.3, 0.03)  # of the peaks by mass, evened out with the shoulders, and at half width
 EARLIER_WEIGHT = 3.0  # of a fit to the user's draws, over those guesses, which cover any change since
 SHOULDER_POWER = 0.3  # of their masses, which evens them out, since the small ones reach furthest
 WIDER = 1.5  # ln of a copy's width, times the root of the parameters; it then still overlaps the original
@@ -135,9 +122,7 @@ SMALLEST_FAMILY = 0.08  # a fit that earns a smaller share is not worth evaluati
 INFLATION = 1.5  # standard errors by which a variance is raised, since too narrow is worse than too wide
 POINTS_TO_FIT = 3  # times the parameters, below which a component keeps its shape
 SPLIT_COST = 1.5  # for each number that a split adds; chance gains 0.5, and the best of many cuts more
-LEAST_SPLIT_GAIN = (
-    0.03  # for each draw, times the split's depth; less would not repay the time to evaluate it
-)
+LEAST_SPLIT_GAIN = 0.03  # for each draw, times the split's depth; less would not repay its time
 SPLIT_POINTS, SPLIT_ITERATIONS, CUT_COORDINATES = 1200, 5, 10  # enough to choose a split, not to perfect it
 SPLIT_DIMENSIONS = 40  # beyond this no run has the draws to pay for a second covariance
 REFITS = 2

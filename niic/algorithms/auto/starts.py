@@ -36,7 +36,7 @@ def tempered_draws(space: Space, peaks: Peaks, n: int, rng: np.random.Generator)
 def nearby_draws(space: Space, peaks: Peaks, rng: np.random.Generator) -> Matrix:
     """Draw just around the peaks, if there are several. A ridge has many, and room beside it for a spike."""
     shares = peaks.shares()
-    n = min(int(constants.NEARBY_DRAWS * max(kish_size(shares) - 1, 0.0)), constants.MOST_DRAWS)
+    n = min(int(constants.NEARBY_DRAWS * max(kish_size(shares) - 1, 0.0)), constants.MOST_NEARBY)
     wider = gaussians(peaks.shapes.means, constants.NEARBY_WIDTH * peaks.shapes.roots)
     points = draw(plain_mixture(wider, np.log(shares)), space.periodic, n, rng)
     return points[~np.isnan(points[:, 0])]  # type: ignore[no-any-return]
