@@ -178,12 +178,9 @@ def scanned(
         scans = np.repeat(some[:, None], length, axis=1)
         scans[..., column] = space.quantiles(column, _levels(cells, scans.shape[:2], rng))
         sample = yield from space.evaluate(scans.reshape(-1, space.size))
-        best.append(
-            take(
-                sample,
-                sample.log_posterior.reshape(-1, length).argmax(axis=1) + length * np.arange(len(some)),
-            )
-        )
+        # Stretching lowers the density near a bound, which would hide an alias at the shortest period.
+        heights = (sample.log_posterior - space.standard(sample.points)[1]).reshape(-1, length)
+        best.append(take(sample, heights.argmax(axis=1) + length * np.arange(len(some))))
     return stack(best)
 
 

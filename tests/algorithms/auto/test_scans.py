@@ -1,0 +1,31 @@
+"""A scan must give every alias the same chance, or the witnesses of one say nothing of the next."""
+
+import numpy as np
+import pytest
+
+import niic
+from niic.algorithms.auto import scans
+from niic.algorithms.auto.space import Space
+from niic.priors.prior_set import Priors
+from niic.state import LOG_LIKELIHOOD
+
+SPACE = Space(Priors({"P": niic.LogUniform(1, 100), "K": (0, 1)}).standard())
+
+
+def answered(calls):
+    """ln L has 990 equal bumps, evenly spaced in frequency."""
+    rows = None
+    with pytest.raises(StopIteration) as end:
+        while True:
+            points = calls.send(rows)
+            rows = np.zeros((len(points), 2))
+            rows[:, LOG_LIKELIHOOD] = 2 * np.cos(2000 * np.pi / 100 ** points[:, 0])
+    return end.value.value
+
+
+def test_equal_bumps_are_found_about_equally_often_up_to_the_bounds():
+    rng, start = np.random.default_rng(1), np.full(2, 0.5)
+    rough = answered(scans.measure(SPACE, start, 0, rng, SPACE.columns))
+    best = answered(scans.scanned(SPACE, rough, 0, np.tile(start, (5000, 1)), 50, rng))
+    counts = np.histogram(1 / SPACE.thetas(best.points)[:, 0], np.linspace(0.1, 1, 10))[0]
+    assert counts.min() > 0.4 * counts.max()
