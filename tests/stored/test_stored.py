@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import rig
 
 import niic
 from niic.storage import checkpoint
@@ -45,6 +46,22 @@ def test_it_resumes_to_the_right_posterior(stored, tmp_path, capsys):
     for name, exact in zip("ab", np.polyfit(x, y, 1)):
         found = result.summary()["parameters"][name]
         assert found["ess"] > 200 and abs(found["mean"] - exact) < 5 * found["sd"] / found["ess"] ** 0.5
+
+
+@pytest.mark.parametrize(
+    "stored", sorted(Path(__file__).parent.glob("counting*")), ids=lambda path: path.name
+)
+def test_a_run_with_a_count_opens_and_resumes_from_the_command_line(stored, tmp_path):
+    expected, result = json.loads((stored / "expected.json").read_text()), niic.load(stored / "results")
+    assert result.summary()["counts"] == expected["counts"]
+    assert result.given(1)["x"].mean() == pytest.approx(expected["mean"], rel=1e-12)
+
+    folder = shutil.copytree(stored, tmp_path / "copy")
+    outcome = rig.finish(rig.start([*rig.NIIC, "run", "--resume", "--set", "Target_ESS=2000"], folder))
+    assert outcome.returncode == 0 and "Converged" in outcome.stdout and "probability" in outcome.stdout
+    # Correct code is off by four errors about 1 time in 10,000.
+    one, odds = niic.load(folder / "results").summary()["counts"][1], np.e * np.sqrt(2 * np.pi) / 10
+    assert abs(one["probability"] - odds / (1 + odds)) < 4 * one["error"] < 0.05
 
 
 def auto_copy(tmp_path, name="format1-auto", status=None):

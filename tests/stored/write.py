@@ -19,8 +19,27 @@ KEYS = {
     "classic": {"N_iter": 12_000, "N_beta": 3, "N_stoptune": 8000, "i_save_begin": 8000, "Thin": 40},
     "auto": {"Target_ESS": 100, "Chain_Format": "npy"},
 }
+COUNTING = {
+    "input.ini": "Algorithm: auto\ninit_rand_seed: 1\nTarget_ESS: 100\nChain_Format: npy\n",
+    "user_logll.py": "def log_likelihood(n, x):\n    return sum([1.0 - x[k] ** 2 / 2 for k in range(n)])\n",
+    "user_prior.py": 'from niic import Integer, Vector\n\nEXCHANGEABLE, COUNT = [("x",)], "n"\n\n\n'
+    'def priors(ini):\n    return {"n": Integer(0, 1), "x": Vector((-5, 5), 1)}\n',
+}
+
+
+def write_counting(folder):
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    for name, text in COUNTING.items():
+        (folder / name).write_text(text)
+    result = niic.run(folder / "input.ini", max_calls=9000, progress=False)
+    (folder / "results/checkpoint.previous").unlink()
+    expected = {"counts": result.summary()["counts"], "mean": result.given(1)["x"].mean()}
+    (folder / "expected.json").write_text(json.dumps(expected) + "\n")
+
 
 if __name__ == "__main__":
+    write_counting(Path(__file__).parent / f"counting-format{FORMAT}")
     for algorithm, keys in KEYS.items():
         folder = Path(__file__).parent / f"format{FORMAT}-{algorithm}"
         shutil.rmtree(folder, ignore_errors=True)
