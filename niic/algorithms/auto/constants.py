@@ -66,6 +66,8 @@ MAPS_PER_PARAMETER = 30  # candidates for a symmetry, at one call each
 
 # ---- Scans for a signal
 LINE_POINTS, BUMPS = 40, 6  # noise has 13 local maxima among so many points, and a smooth curve a few
+CLOSE = 0.1  # of the line's spacing; a trend then hides ten times less, and a smooth curve seldom turns there
+RIPPLE = 0.005  # of the trend over two spacings, below which a bump may be the noise of an ODE solver
 ANCHORS = 10  # for each size of bump measured; the error is then below the step between sizes
 PARTNER_DRAWS, PARTNER_LOSS = 24, 0.3  # a partner keeps under this share of its hold on ln L
 SETTLING_ITERATIONS = 3  # enough for amplitudes and noise levels to forget the signal

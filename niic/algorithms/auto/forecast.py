@@ -26,4 +26,4 @@ def least_calls(n_free: int, search: str, target_ess: int) -> int:
     climbs = min(constants.FIRST_CLIMBS * climb_calls(n_free), 4 * n_free**2 + 200 * n_free)
     draws = max(constants.FIRST_DRAWS, search_calls(prior_draws(n_free, search)))
     steps = max(2.2 * target_ess, constants.WALKERS * (constants.FIRST_STEPS + n_free // 4))
-    return int(climbs + draws + constants.LINE_POINTS * n_free + steps)
+    return int(climbs + draws + 2 * constants.LINE_POINTS * n_free + steps)

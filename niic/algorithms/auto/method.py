@@ -50,8 +50,8 @@ def next_phase(problem: Problem, state: State) -> Phase | None:
         return HINTS
     if not state.climbs:
         return FIRST_CLIMBS
-    if problem.search == "quick" and not state.draws:
-        return WALK  # its model is costly, so the first provisional draws come before all else
+    if (problem.search == "quick" or _is_large(problem, state)) and not state.draws:
+        return WALK  # the search is dear, so the first provisional draws come before the rest of it
     if searching.needs_rebuilding(state):
         return REBUILD
     may_wait = state.calls < constants.STALE * state.walked_at + constants.FIRST_ANSWER
@@ -104,11 +104,15 @@ def _remedy(problem: Problem, state: State) -> Phase | None:
     """Return what to try if the walks do not settle, because the mass lies far from the peaks."""
     if state.seeds is not state.peaks:
         return None
-    large = problem.space.size > constants.SPLIT_DIMENSIONS and not len(state.blocks)
-    if large and state.centred is None and state.trouble > 1 and state.shares().sum() < constants.UNSEEN:
+    away = state.trouble > 1 and state.shares().sum() < constants.UNSEEN
+    if away and _is_large(problem, state) and state.centred is None:
         return CENTRE
     due = state.trouble >= constants.TROUBLE * (1 + state.anneals) and state.anneals < constants.ANNEALS
     return ANNEAL if due else None
+
+
+def _is_large(problem: Problem, state: State) -> bool:
+    return problem.space.size > constants.SPLIT_DIMENSIONS and not len(state.blocks)
 
 
 def _lacks_draws(problem: Problem, state: State) -> bool:

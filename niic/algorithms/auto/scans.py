@@ -67,15 +67,25 @@ def _log_likelihood(space: Space, points: Matrix) -> Calls[Vector]:
 
 
 def bumpy_columns(space: Space, peak: Vector, columns: Indices, rng: np.random.Generator) -> Calls[Indices]:
-    """Return those of `columns` along which a line through the peak has many local maxima."""
+    """Return those of `columns` along which a line through the peak has many local maxima.
+
+    A steep trend hides them from points that are far apart, so every other point also gets close neighbours.
+    """
     n = constants.LINE_POINTS
-    heights = yield from _along(
-        space, peak, columns[:, None], (np.arange(n) + rng.random((columns.size, n))) / n
-    )
+    levels = (np.arange(n) + rng.random((columns.size, n))) / n
+    close = levels[:, 1:-1:2] + np.array([-1, 1])[:, None, None] * constants.CLOSE / n
+    heights = yield from _along(space, peak, columns[:, None], np.hstack([levels, *close]))
+    line, (before, after) = heights[:, :n], np.hsplit(heights[:, n:], 2)
+    left, middle, right = line[:, :-2], line[:, 1:-1], line[:, 2:]
     with np.errstate(invalid="ignore"):
-        rises = heights[:, 1:-1] - np.maximum(heights[:, :-2], heights[:, 2:])
-        maxima = (rises > 1e-6 + 1e-10 * np.abs(heights[:, 1:-1])) & np.isfinite(rises)
-    return columns[maxima.sum(axis=1) >= constants.BUMPS]  # type: ignore[no-any-return]
+        rounding, rises = 1e-6 + 1e-10 * np.abs(middle), middle - np.maximum(left, right)
+        maxima = (rises > rounding) & np.isfinite(rises)
+        least = (rounding + constants.RIPPLE * np.abs(right - left))[:, ::2]
+        turns = np.maximum(
+            middle[:, ::2] - np.maximum(before, after), np.minimum(before, after) - middle[:, ::2]
+        )
+        extrema = (turns > least) & np.isfinite(turns)
+    return columns[maxima.sum(axis=1) + extrema.sum(axis=1) >= constants.BUMPS]  # type: ignore[no-any-return]
 
 
 def measure(space: Space, peak: Vector, column: int, rng: np.random.Generator, free: Indices) -> Calls[Rough]:

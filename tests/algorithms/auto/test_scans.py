@@ -12,14 +12,16 @@ from niic.state import LOG_LIKELIHOOD
 SPACE = Space(Priors({"P": niic.LogUniform(1, 100), "K": (0, 1)}).standard())
 
 
-def answered(calls):
+def answered(calls, bumps=2.0, trend=0.0):
     """ln L has 990 equal bumps, evenly spaced in frequency."""
     rows = None
     with pytest.raises(StopIteration) as end:
         while True:
             points = calls.send(rows)
             rows = np.zeros((len(points), 2))
-            rows[:, LOG_LIKELIHOOD] = 2 * np.cos(2000 * np.pi / 100 ** points[:, 0])
+            rows[:, LOG_LIKELIHOOD] = (
+                bumps * np.cos(2000 * np.pi / 100 ** points[:, 0]) - trend * points[:, 0]
+            )
     return end.value.value
 
 
@@ -29,3 +31,9 @@ def test_equal_bumps_are_found_about_equally_often_up_to_the_bounds():
     best = answered(scans.scanned(SPACE, rough, 0, np.tile(start, (5000, 1)), 50, rng))
     counts = np.histogram(1 / SPACE.thetas(best.points)[:, 0], np.linspace(0.1, 1, 10))[0]
     assert counts.min() > 0.4 * counts.max()
+
+
+@pytest.mark.parametrize(("bumps", "rough"), [(2.0, [0]), (0.0, [])])
+def test_bumps_are_seen_on_a_trend_that_hides_them_from_points_far_apart(bumps, rough):
+    line = scans.bumpy_columns(SPACE, np.full(2, 0.5), SPACE.columns, np.random.default_rng(2))
+    assert answered(line, bumps, trend=400.0).tolist() == rough
