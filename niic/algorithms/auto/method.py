@@ -50,8 +50,8 @@ def next_phase(problem: Problem, state: State) -> Phase | None:
         return HINTS
     if not state.climbs:
         return FIRST_CLIMBS
-    if (problem.search == "quick" or _is_large(problem, state)) and not state.draws:
-        return WALK  # the search is dear, so the first provisional draws come before the rest of it
+    if problem.draws_first and not state.draws:
+        return WALK
     if searching.needs_rebuilding(state):
         return REBUILD
     may_wait = state.calls < constants.STALE * state.walked_at + constants.FIRST_ANSWER
@@ -70,7 +70,7 @@ def next_phase(problem: Problem, state: State) -> Phase | None:
     # However long the search takes, the provisional draws keep up with it.
     if failed and state.calls > constants.STALE * state.walked_at + constants.MOST_DRAWS:
         return WALK
-    if problem.search == "quick" and state.latest.walk.steps < state.planned_steps:
+    if problem.draws_first and state.latest.walk.steps < state.planned_steps:
         return WALK
     if state.block_search:
         # Later trials start from the draws, which must therefore keep up.
@@ -105,14 +105,10 @@ def _remedy(problem: Problem, state: State) -> Phase | None:
     if state.seeds is not state.peaks:
         return None
     away = state.trouble > 1 and state.shares().sum() < constants.UNSEEN
-    if away and _is_large(problem, state) and state.centred is None:
+    if away and problem.is_large and state.centred is None:
         return CENTRE
     due = state.trouble >= constants.TROUBLE * (1 + state.anneals) and state.anneals < constants.ANNEALS
     return ANNEAL if due else None
-
-
-def _is_large(problem: Problem, state: State) -> bool:
-    return problem.space.size > constants.SPLIT_DIMENSIONS and not len(state.blocks)
 
 
 def _lacks_draws(problem: Problem, state: State) -> bool:

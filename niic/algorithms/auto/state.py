@@ -27,6 +27,15 @@ class Problem(NamedTuple):
     target_ess: int
     weight: float = 1.0  # less for one number of blocks that holds little of the posterior
 
+    @property
+    def is_large(self) -> bool:
+        return self.space.size > constants.SPLIT_DIMENSIONS and not self.blocks
+
+    @property
+    def draws_first(self) -> bool:
+        """Whether the search is so dear that the first provisional draws come before the rest of it."""
+        return self.search == "quick" or self.is_large
+
 
 class Scouted(NamedTuple):
     steps: int  # of the walk, when the scouts went out

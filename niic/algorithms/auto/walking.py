@@ -108,7 +108,7 @@ def _begin(problem: Problem, state: State, rng: np.random.Generator) -> Calls[tu
     )
     offered, local_share, origins = yield from _plan(space, state, new_share, rng)
     top = yield from space.evaluate(state.seeds.shapes.means[[state.seeds.log_masses.argmax()]])
-    at_once = 1 if problem.search == "quick" and not last else _steps_at_once(offered, local_share)
+    at_once = 1 if problem.draws_first and not last else _steps_at_once(offered, local_share)
     walk, pool = yield from sampling.begin(
         space, state.blocks, offered, origins, top, steps, local_share, rng, at_once
     )
