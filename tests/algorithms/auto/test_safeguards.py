@@ -75,11 +75,11 @@ SAFEGUARDS = {
     "the bound on unseen mass": (named("sine-aliases"), 1.5e6, no_bound),
     "small basins": (lambda: as_problem(needle(4, 1e-3)), 3e5, setting(DEPTHS={"normal": 0})),
     "draws beside a ridge": (named("rings"), 3e6, setting(NEARBY_DRAWS=0)),
-    "symmetries": (named("labels-6"), 6e4, no_symmetries),
+    "symmetries": (named("labels-6"), 1.5e5, no_symmetries),
     "the climbs' paths": (slab, 1.5e5, setting(SHOULDERS=0)),
     "following a ridge": (arc, 8e4, setting(RIDGE_STEPS=0)),
     "annealing": (lambda: as_problem(shells(14)), 3e5, setting(TROUBLE=99)),
-    "centring": (hierarchy, 1.8e5, lambda patch: patch.setattr(method, "CENTRE", method.ANNEAL)),
+    "centring": (hierarchy, 3.5e5, lambda patch: patch.setattr(method, "CENTRE", method.ANNEAL)),
 }
 
 
