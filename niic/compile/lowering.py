@@ -131,6 +131,8 @@ def dispatcher(function: Callable[..., Any], **options: Any) -> Any:
 def lower(function: Callable[..., Any], signature: Any, **options: Any) -> tuple[str, str]:
     """Return the LLVM text of `function` and all that it calls, and its name there."""
     root = dispatcher(function, **options)
+    # numba's helpers, such as that for x**2, would keep the fastmath flags of whoever called them first.
+    root.targetctx.cached_internal_func.clear()
     root.compile(signature)
     (overload,) = root.overloads.values()
     return overload.library.get_llvm_str(), overload.fndesc.mangled_name

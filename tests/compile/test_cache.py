@@ -158,3 +158,24 @@ def test_a_loop_of_models_that_enclose_large_arrays_keeps_few_of_them():
     finally:
         tracemalloc.stop()
     assert sum(trace.size for trace in arrays.traces) < 3 * size  # the last one, and niic's copy of it
+
+
+def test_a_model_has_the_same_last_digits_whatever_numba_compiled_before_it(tmp_path):
+    script = """
+import sys, numba, numpy as np
+from samplers import as_loaded
+if sys.argv[1] == "after":
+    numba.njit(lambda x: (x**2).sum() + x[0] ** 2)(np.ones(3))
+def squares(theta):
+    total = 0.0
+    for i in range(theta.size):
+        total -= theta[i] ** 2
+    return total
+loaded, _ = as_loaded(squares, {name: (-1, 1) for name in "abcdef"})
+print([loaded(theta) for theta in np.random.default_rng(0).random((100, 6))])
+"""
+    said = []
+    for order in ("first", "after"):
+        env = os.environ | {"NIIC_CACHE_DIR": str(tmp_path / order), "PYTHONPATH": os.pathsep.join(sys.path)}
+        said.append(subprocess.check_output([sys.executable, "-c", script, order], env=env))
+    assert said[0] == said[1] and len(said[0]) > 1000

@@ -78,7 +78,7 @@ SAFEGUARDS = {
     "symmetries": (named("labels-6"), 1.5e5, no_symmetries),
     "the climbs' paths": (slab, 1.5e5, setting(SHOULDERS=0)),
     "following a ridge": (arc, 8e4, setting(RIDGE_STEPS=0)),
-    "annealing": (lambda: as_problem(shells(14)), 3e5, setting(TROUBLE=99)),
+    "annealing": (lambda: as_problem(shells(24)), 4.2e5, setting(TROUBLE=99)),
     "centring": (hierarchy, 3.5e5, lambda patch: patch.setattr(method, "CENTRE", method.ANNEAL)),
 }
 
