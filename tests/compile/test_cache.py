@@ -164,15 +164,11 @@ def test_a_model_has_the_same_last_digits_whatever_numba_compiled_before_it(tmp_
     script = """
 import sys, numba, numpy as np
 from samplers import as_loaded
+from targets import shells
 if sys.argv[1] == "after":
     numba.njit(lambda x: (x**2).sum() + x[0] ** 2)(np.ones(3))
-def squares(theta):
-    total = 0.0
-    for i in range(theta.size):
-        total -= theta[i] ** 2
-    return total
-loaded, _ = as_loaded(squares, {name: (-1, 1) for name in "abcdef"})
-print([loaded(theta) for theta in np.random.default_rng(0).random((100, 6))])
+loaded, _ = as_loaded(shells(14).log_likelihood, shells(14).priors)
+print([loaded(theta) for theta in np.random.default_rng(0).normal(size=(200, 14))])
 """
     said = []
     for order in ("first", "after"):
