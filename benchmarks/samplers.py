@@ -37,10 +37,11 @@ def as_loaded(log_likelihood: Callable, priors: dict, data=None):
     """Return ln L of theta as niic calls it, compiled if it can be, and the checked priors."""
     model = from_functions(log_likelihood, priors, data)
     call, point, value = CALLBACK(model.likelihood), np.empty(len(model.priors.names)), np.empty(1)
+    source, destination = point.ctypes.data, value.ctypes.data
 
     def loaded(theta):
         point[:] = theta
-        call(point.ctypes.data, model.data, value.ctypes.data)
+        call(source, model.data, destination)
         return value[0]
 
     return loaded, model.priors

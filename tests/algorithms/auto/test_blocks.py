@@ -11,6 +11,7 @@ from calibration import attempt
 from counts import problem
 from exact import Problem, Truth
 from scipy import stats
+from serving import served
 
 import niic
 from niic.algorithms.auto import constants
@@ -51,13 +52,12 @@ def made_up():
 
 def on_the_prior(calls):
     """Serve a computation with the values of a model that has no data."""
-    rows = None
-    with np.errstate(all="ignore"), pytest.raises(StopIteration) as end:
-        while True:
-            points = calls.send(rows)
-            log_prior = np.nan_to_num(-0.5 * (points * points) @ SPACE.normal, nan=-math.inf)
-            rows = np.column_stack([0 * points[:, -1], log_prior])
-    return end.value.value
+
+    def values(points):
+        log_prior = np.nan_to_num(-0.5 * (points * points) @ SPACE.normal, nan=-math.inf)
+        return np.column_stack([0 * points[:, -1], log_prior])
+
+    return served(calls, values)
 
 
 def integral_of_the_prior(density):

@@ -1,5 +1,5 @@
 import numpy as np
-import pytest
+from serving import served
 
 from niic.algorithms.auto import optimiser
 from niic.algorithms.auto.space import Space
@@ -14,12 +14,7 @@ def climbed(log_likelihood, starts):
         climbers = yield from optimiser.start(space, starts, (yield from space.log_posterior(starts)))
         return (yield from optimiser.climb(space, climbers)).ends
 
-    running, rows = calls(), None
-    with np.errstate(all="ignore"), pytest.raises(StopIteration) as end:
-        while True:
-            points = running.send(rows)
-            rows = np.column_stack([log_likelihood(points), np.zeros(len(points))])
-    return end.value.value
+    return served(calls(), lambda points: np.column_stack([log_likelihood(points), np.zeros(len(points))]))
 
 
 def test_the_axes_at_the_top_are_the_covariance():

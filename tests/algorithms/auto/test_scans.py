@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from serving import served
 
 import niic
 from niic.algorithms.auto import scans
@@ -14,15 +15,13 @@ SPACE = Space(Priors({"P": niic.LogUniform(1, 100), "K": (0, 1)}).standard())
 
 def answered(calls, bumps=2.0, trend=0.0):
     """ln L has 990 equal bumps, evenly spaced in frequency."""
-    rows = None
-    with pytest.raises(StopIteration) as end:
-        while True:
-            points = calls.send(rows)
-            rows = np.zeros((len(points), 2))
-            rows[:, LOG_LIKELIHOOD] = (
-                bumps * np.cos(2000 * np.pi / 100 ** points[:, 0]) - trend * points[:, 0]
-            )
-    return end.value.value
+
+    def values(points):
+        rows = np.zeros((len(points), 2))
+        rows[:, LOG_LIKELIHOOD] = bumps * np.cos(2000 * np.pi / 100 ** points[:, 0]) - trend * points[:, 0]
+        return rows
+
+    return served(calls, values)
 
 
 def test_equal_bumps_are_found_about_equally_often_up_to_the_bounds():

@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 import pytest
+from serving import served
 
 from niic.algorithms.auto import constants, method, peaks, proposal, sampling, scouting, verdict, walking
 from niic.algorithms.auto.optimiser import Climbers
@@ -62,11 +63,7 @@ def test_a_peak_found_after_the_walk_bars_it_and_needs_witnesses(done):
 
 
 def answered(tuner, calls):
-    rows = None
-    with np.errstate(all="ignore"), pytest.raises(StopIteration) as end:
-        while True:
-            rows = values_at(tuner.target, Points(calls.send(rows))).rows
-    return end.value.value
+    return served(calls, lambda points: values_at(tuner.target, Points(points)).rows)
 
 
 def walked(tuner, width, local_share):
