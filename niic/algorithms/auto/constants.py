@@ -160,7 +160,7 @@ ROUGH_WORTH = 0.5  # of a draw that is close to the one before, or to its start
 LAPLACE_NUMBERS = 20_000  # of the whole peaks in a proposal, whose density would otherwise outweigh the rest
 BLOCK_PRIOR_SHARE = 0.05  # of a block's proposals; a spare one then leaves a chance peak within a short walk
 LOOSENING_MOVES = 24  # most of a spare block's prior is ruled out, so it needs about so many to leave
-ROAMING_MOVES, MOST_MOVES = 3, 6  # of one slot in a sweep; with more, the others would hold it back
+ROAMING_MOVES, MOST_MOVES = 3, 3  # of one slot in a sweep; with more, the others would hold it back
 MATURE_DRAWS, MATURE_STEPS = 3000, 150  # a fit to so many draws, from so many steps, has seen every 1% mode
 LONGEST_WALK = 2  # times all before it, after which a fit to its draws is better
 
@@ -169,13 +169,17 @@ RIDGES_AFTER = 25  # steps; before that the slots are not yet known
 RIDGE_SHARE = 0.02  # of the proposals, at the least; a ridge that holds less is then no obstacle
 RIDGE_MOVES, JOINT_SHARE = 5, 0.7  # most moves in a sweep, and the share of them that enter, which is harder
 RIDGE_ROUNDS, HELD_STEPS = 3, 10  # each round spreads further along the ridge, and the next walk goes on
-WORST_SHARE = 0.03  # of the draws, by weight, that seed the ridge with the shared coordinates: a few walkers
+TRAINING_SHARE, MOST_HELD_STEPS = 0.07, 80  # of the steps so far; with more, the fit outlasts the calls
+FOLLOWING_STEPS = 12  # along a ridge, for each of those moves; it takes a thousand to cross, but few walkers
+WORST_SHARE = 0.1  # of the draws, by weight, among which walkers on ridges are sought
 NEGLIGIBLE_RIDGE = 1e-3  # a generous guess at its share, below which it cannot fail the check of coverage
 
 # ---- Counting blocks
 MINOR_SIZE = 0.125  # a size that is less probable gets the effort of this, since its ln Z is still reported
 MINOR_ESS = 400  # but still the fewest effective draws that can be judged
 HINT_DRAWS = 256  # of a new block from its prior, of which some do no harm
+BIRTHS, CAPPED_BIRTHS = 16_384, 0.005  # a few percent do no harm, so they are worth about one for each walker
+MORE_EVIDENCE = 0.5  # in ln Z; draws that have gained so much have found a part that they lacked
 
 BATCH_NUMBERS = 1_000_000  # coordinates in one batch, which bounds memory
 PATH_NUMBERS = 20_000_000  # likewise for the paths of one round of climbs

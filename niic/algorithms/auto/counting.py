@@ -12,6 +12,7 @@ import numpy as np
 
 from niic.algorithms import tuner_state
 from niic.algorithms.auto import constants, counts, stored
+from niic.algorithms.auto.blocks import births
 from niic.algorithms.auto.sizes import Size
 from niic.algorithms.auto.tuner import progress
 from niic.algorithms.base import Progress, Tuner
@@ -145,14 +146,26 @@ class Counting(Tuner):
         first = next((k for k, size in enumerate(self.sizes) if not size.run.edition), None)
         for k in range(len(self.sizes) if first is None else first + 1):
             self._pass_hints(k)
+            self._pass_draws(k)
         if first is not None:
             return first
         if waiting := [k for k, size in enumerate(self.sizes) if size.run.has_work()]:
-            return min(waiting, key=lambda k: self.sizes[k].run.calls / self.plan.weights[k])
+            return min(waiting, key=self._lead)
         if self._are_enough():
             return -1
         self.plan.stretch *= constants.LEAST_EXTENSION
         return self._choose()
+
+    def _lead(self, k: int) -> float:
+        """Return how far a size is ahead of its share of the calls."""
+        state, weights = self.sizes[k].run.stored.main, self.plan.weights
+        if state.births or state.annealed:  # its weight may be about to leap
+            return 0.0
+        # Early walks put ln Z too low, which must not starve a size beside a likely one.
+        young = state.total_steps < constants.MATURE_STEPS
+        return float(
+            self.sizes[k].run.calls / (weights[max(k - 1, 0) : k + 2].max() if young else weights[k])
+        )
 
     def _set_goals(self) -> None:
         for size, weight in zip(self.sizes, self.plan.weights.tolist()):
@@ -174,6 +187,20 @@ class Counting(Tuner):
                     )
                     hints = hints if state.hints is None else np.vstack([state.hints, hints])
                     size.run.stored.main = state = dataclasses.replace(state, hints=hints)
+
+    def _pass_draws(self, k: int) -> None:
+        """Offer a size the draws of the one below, if their ln Z has grown and is above its own."""
+        size, below = self.sizes[k], self.sizes[k - 1]
+        state, theirs = size.run.stored.main, below.run.stored.main
+        if not (below.n == size.n - 1 and len(state.blocks) and state.draws and theirs.draws):
+            return
+        earlier = -math.inf if state.parent_evidence is None else state.parent_evidence
+        if theirs.log_evidence > max(state.log_evidence, earlier + constants.MORE_EVIDENCE):
+            rng = np.random.default_rng([self.seed, k, 2, state.step])
+            offer = births.proposed(size.run.problem.space, state.blocks, theirs.draws.walk, rng)
+            size.run.stored.main = dataclasses.replace(
+                state, births=offer, parent_evidence=theirs.log_evidence
+            )
 
     def _shares(self) -> Vector:
         return counts.probabilities(self.count, self.sizes)[0]

@@ -15,7 +15,7 @@ from niic.algorithms.auto import (
     verdict,
     walking,
 )
-from niic.algorithms.auto.blocks import searching
+from niic.algorithms.auto.blocks import births, searching
 from niic.algorithms.auto.space import Calls
 from niic.algorithms.auto.state import Problem, State
 
@@ -37,6 +37,7 @@ BLOCK_SCAN = Phase("scanning", searching.from_draws)
 REBUILD = Phase("scanning", searching.rebuild)
 MIRROR = Phase("searching", mirroring.mirror)
 CENTRE = Phase("searching", centring.centre)
+BIRTHS = Phase("sampling", births.adopt)
 SCOUT = Phase("sampling", scouting.scout)
 ANNEAL = Phase("annealing", walking.anneal)
 WALK = Phase("sampling", walking.walk)
@@ -61,6 +62,8 @@ def next_phase(problem: Problem, state: State) -> Phase | None:
         problem, state
     ):
         return EXAMINE
+    if state.births and state.pool:
+        return BIRTHS
     if not (state.draws and state.latest) or state.annealed or not state.pool:
         return WALK
     failed, rough = verdict.failures(problem, state, state.draws), state.rough_columns.size > 0
@@ -134,5 +137,5 @@ def count_calls(state: State, phase: Phase, calls: int) -> None:
     state.calls += calls
     if phase is WALK:
         state.walked_at = state.calls
-    elif phase not in (ANNEAL, SCOUT):
+    elif phase not in (ANNEAL, SCOUT, BIRTHS):
         state.search_calls += calls

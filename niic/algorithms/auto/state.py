@@ -15,7 +15,7 @@ from niic.algorithms.auto.scans import Landings, Rough
 from niic.algorithms.auto.space import Space
 from niic.algorithms.auto.symmetries import Maps
 from niic.priors.prior_set import Priors
-from niic.state import Indices, Matrix
+from niic.state import Indices, Matrix, Vector
 from niic.stats.labels import Blocks
 
 
@@ -40,6 +40,13 @@ class Problem(NamedTuple):
 class Scouted(NamedTuple):
     steps: int  # of the walk, when the scouts went out
     beyond: float  # share of the posterior that they found beyond the mixture, and the walkers had not
+
+
+class Births(NamedTuple):
+    """Draws of the model with a block less, to each of which a block was added."""
+
+    points: Matrix
+    log_densities: Vector
 
 
 class CheckedWalk(NamedTuple):
@@ -89,6 +96,8 @@ class State:
     rebuilds: int | None = None  # how often the blocks were found afresh
     centred: Peaks | None = None  # Gaussians that stand for the peaks in proposals; empty if none was found
     hints: Matrix | None = None  # points like the best peaks of the models with a block more or less
+    births: Births | None = None  # that are yet to be weighed
+    parent_evidence: float | None = None  # ln Z of the draws that the latest births came from
 
     # The sampling
     latest: CheckedWalk | None = None
@@ -99,7 +108,7 @@ class State:
     total_steps: int = 0  # of all walks on the present modes
     trouble: int = 0  # walks that did not settle
     anneals: int = 0
-    annealed: bool = False  # since the latest walk
+    annealed: bool = False  # or given births, since the latest walk, so that the next starts from the pool
     least_evidence: float = -math.inf  # a lower bound on ln Z from the walks that settled
 
     @property

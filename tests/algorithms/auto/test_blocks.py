@@ -4,6 +4,7 @@ Every statistical check of correct code fails on about 1 seed in 10,000.
 """
 
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,12 +16,14 @@ from serving import served
 
 import niic
 from niic.algorithms.auto import constants
-from niic.algorithms.auto.blocks import pivots, product, sweeps
+from niic.algorithms.auto.blocks import births, pivots, product, ridges, sweeps
 from niic.algorithms.auto.blocks.pivots import Pivots
 from niic.algorithms.auto.blocks.product import Joint, Product
-from niic.algorithms.auto.space import Space, in_order
+from niic.algorithms.auto.sampling import WALKERS, PooledDraws, Weighed
+from niic.algorithms.auto.space import Sample, Space, in_order
 from niic.kernel.gaussians import gaussians, plain_mixture
 from niic.priors.prior_set import Priors
+from niic.stats.jackknife import Estimate
 
 BLOCKS = np.arange(6).reshape(3, 2)
 MEMBERS = {"x": niic.Normal(0, 1), "angle": niic.Uniform(0, 1, periodic=True)}
@@ -43,7 +46,13 @@ def made_up():
     )
     own = gaussian([0.4, 0.3], [0.8, 0.4]), gaussian([-0.2, 0.6], [1.3, 0.5]), gaussian([0.3], [1.2])
     joints = (
-        Joint(np.array([0, 1]), gaussian([0.5, 0.3, 0.7, 0.4], [0.5, 0.3, 0.6, 0.3]), 0.2, np.zeros((1, 4))),
+        Joint(
+            np.array([0, 1]),
+            gaussian([0.5, 0.3, 0.7, 0.4], [0.5, 0.3, 0.6, 0.3]),
+            0.2,
+            np.zeros((1, 4)),
+            -1.0,
+        ),
         Joint(np.array([3, 1]), gaussian([-0.5, -1.0, 0.2], [0.7, 0.7, 0.4]), 0.1, np.zeros((1, 3))),
         Joint(np.array([1, 2]), gaussian([-1.0, 0.1, 1.0, 0.7], [0.8, 0.4, 0.8, 0.4]), 0.2, np.zeros((0, 4))),
     )
@@ -92,8 +101,8 @@ def test_a_sweep_keeps_the_posterior():
 
 
 def test_the_same_check_sees_a_missing_hastings_ratio(monkeypatch):
-    offer = sweeps.Walkers._offer
-    monkeypatch.setattr(sweeps.Walkers, "_offer", lambda *args: offer(*args[:-1], 0 * args[-1]))
+    accept = sweeps.Walkers._accept
+    monkeypatch.setattr(sweeps.Walkers, "_accept", lambda *args: accept(*args[:-1], 0 * args[-1]))
     assert least_p_value() < 1e-9
 
 
@@ -104,6 +113,62 @@ def test_pivots_tell_a_steady_block_from_one_that_passes_it():
     found = pivots.fitted(SPACE, BLOCKS, in_order(SPACE.wrap(points), BLOCKS))
     assert found.firm == 2 and found.centres[:2, 0] == pytest.approx([-0.5, 0.3], abs=0.005)
     assert np.mean(pivots.in_slots(found, in_order(points, BLOCKS))[:, 4] == points[:, 4]) > 0.98
+
+
+def births_weights():
+    """Add a third block to exact draws of the prior of two, whose integral is (2 pi)^1.5 over all orders."""
+    rng, kept = np.random.default_rng(4), [0, 1, 2, 3, 6]
+    points = SPACE.draw(20_000, rng)[:, kept]
+    sample = Sample(points, -0.5 * (points * points) @ SPACE.normal[kept], points[:, :0])
+    trace, evidence = Weighed(sample, sample.log_posterior), Estimate(1.5 * math.log(2 * math.pi), 0.0)
+    made = births.proposed(
+        SPACE, BLOCKS, SimpleNamespace(trace=trace, product=None, evidence=lambda: evidence), rng
+    )
+    assert (np.diff(made.points[:, BLOCKS[:, 0]]) > 0).all()
+    return made, np.exp(on_the_prior(SPACE.log_posterior(made.points)) - made.log_densities)
+
+
+def test_births_weigh_as_much_as_the_larger_model():
+    weights = births_weights()[1] / (2 * math.pi) ** 2
+    error = math.hypot(weights.std(), 0.4) / math.sqrt(weights.size)  # the share that is kept varies too
+    assert abs(weights.mean() - 1) < 4 * error < 0.03
+
+
+@pytest.mark.parametrize(("log_evidence", "adopted"), [(-5.0, True), (5.0, False)])
+def test_births_replace_only_draws_that_hold_less_evidence(log_evidence, adopted):
+    stuck = on_the_prior(SPACE.evaluate(np.zeros((500, SPACE.size))))
+    pool = PooledDraws(stuck, np.ones(500), np.arange(500))
+    state = SimpleNamespace(births=births_weights()[0], pool=pool, log_evidence=log_evidence, annealed=False)
+    on_the_prior(births.adopt(SimpleNamespace(space=SPACE), state, np.random.default_rng(5)))
+    spread = np.average(state.pool.sample.points[:, 6] ** 2, weights=state.pool.weights)
+    assert (
+        state.births is None
+        and state.annealed == adopted
+        and spread == pytest.approx(float(adopted), abs=0.1)
+    )
+
+
+@pytest.mark.parametrize(("one", "other", "partner"), [(0, 4, 0), (2, 4, 2), (6, 4, 3), (6, 6, -1)])
+def test_a_spare_block_is_paired_with_the_slot_that_it_trades_with(one, other, partner):
+    """Two coordinates must stay equal. They are 0 in typical draws, and large in those of high weight."""
+    rng, far = np.random.default_rng(6), 1.0 if one != other else 0.0
+    apart = made_up().pivots._replace(
+        centres=np.array([[0.5, 0.1], [0, 0.5], [0, 0.8]]), widths=np.tile([9, 1e-3], (3, 1))
+    )
+    typical = np.tile([0, 0.1, 0, 0.5, 0, 0.8, 0], (WALKERS, 1))
+    points = typical + far * np.isin(SPACE.columns, [one, other])
+
+    def values(points):
+        # The angle tells the blocks apart, wherever they are put.
+        x = np.take_along_axis(points[:, :6:2], points[:, 1:6:2].argsort(axis=1), axis=1)
+        x = np.column_stack([x, points[:, 6]])
+        return np.column_stack([-50 * (x[:, one // 2] - x[:, other // 2]) ** 2, 0 * points[:, 0]])
+
+    last = SimpleNamespace(trace=Weighed(served(SPACE.evaluate(points), values), np.zeros(WALKERS)))
+    worst, partners = served(
+        ridges._worst_served(SPACE, made_up()._replace(pivots=apart), last, typical, rng), values
+    )
+    assert (partners == partner).all() and (worst[:, 2] == far).all()
 
 
 def with_two_blocks(seed):

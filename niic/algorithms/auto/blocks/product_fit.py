@@ -38,7 +38,7 @@ def by_blocks(space: Space, state: State, new_share: float, rng: np.random.Gener
     product = product._replace(own=own, repeats=_repeats(space, product, state))
     joints = _dependences(space, product, in_slots, rng)
     if state.latest and state.total_steps > constants.RIDGES_AFTER:
-        joints += yield from ridges.factors(space, product, state.latest.walk, draws, rng)
+        joints += yield from ridges.factors(space, product, state.latest.walk, draws, state.total_steps, rng)
     product = _weighted(
         space, product._replace(joint=tuple(joints)), whole, proposal.divided(pool)[1], new_share
     )

@@ -25,41 +25,57 @@ class Walkers:
     def redraw(self, slot: int) -> Calls[None]:
         points = self.sample.points.copy()
         self._draw(points, self._rows, self.product.factor(slot), [slot])
-        own = log_own(self.product, self.space.periodic, points, [slot])
-        yield from self._offer(self._rows, points, [slot], own, self._own[slot] - own[0])
+        offer, own = yield from self._evaluated(points, [slot])
+        self._accept(offer, own, self._own[slot] - own[slot])
 
     def step(self, slot: int) -> Calls[None]:
-        points, step = self._step(self._rows, self.product.factor(slot), [slot])
-        yield from self._offer(self._rows, points, [slot], step.log_densities[None], step.log_hastings)
+        points, step = self._step(self.product.factor(slot), [slot])
+        offer, own = yield from self._evaluated(points, [])
+        own[slot] = step.log_densities
+        self._accept(offer, own, step.log_hastings)
 
     def redraw_jointly(self, joint: Joint, slots: list[int], held: bool = False) -> Calls[None]:
         """Draw from the joint factor or from the slots' own, which takes walkers into its region and out.
 
-        `held` walkers draw only from the first, and sample the posterior times its responsibility.
+        `held` walkers draw only from the first, and sample the posterior times their membership.
         """
         points, share = self.sample.points.copy(), 1.0 if held else constants.JOINT_SHARE
         together = self.rng.random(self._rows.size) < share
         self._draw(points, self._rows[together], joint.mixture, slots)
         for slot in () if held else slots:
             self._draw(points, self._rows[~together], self.product.factor(slot), [slot])
-        own = log_own(self.product, self.space.periodic, points, slots)
-        joints = self._log_joint(joint, slots, np.vstack([self.sample.points, points])).reshape(2, -1)
-        aparts = np.array([self._own[slots].sum(axis=0), own.sum(axis=0)])
-        if held:
-            before, after = joints - _log_responsibility(joint, joints, aparts)
-        else:
-            before, after = np.logaddexp(joints + math.log(share), aparts + math.log(1 - share))
-        yield from self._offer(self._rows, points, slots, own, before - after)
+        offer, own = yield from self._evaluated(points, slots)
 
-    def step_jointly(self, joint: Joint, slots: list[int], held: bool = False) -> Calls[None]:
-        """Step in the joint factor's shape: all if they are `held`, and else each by its responsibility."""
+        def log_density(sample: Sample, own: Matrix) -> Vector:
+            joints = self._log_joint(joint, slots, sample.points)
+            if held:
+                return joints - _log_membership(joint, slots, sample, joints, own)
+            return np.logaddexp(joints + math.log(share), own[slots].sum(axis=0) + math.log(1 - share))  # type: ignore[no-any-return]
+
+        self._accept(offer, own, log_density(self.sample, self._own) - log_density(offer, own))
+
+    def step_jointly(self, joint: Joint, slots: list[int], steps: int = 1) -> Calls[None]:
+        """Step in the joint factor's shape, which samples the posterior times the membership."""
+        before = self._log_memberships(joint, slots)
+        for _ in range(steps):
+            points, step = self._step(joint.mixture, slots)
+            offer, own = yield from self._evaluated(points, slots)
+            after = _log_membership(joint, slots, offer, step.log_densities, own)
+            accepted = self._accept(offer, own, step.log_hastings + after - before)
+            before[accepted] = after[accepted]
+
+    def follow(self, joint: Joint, slots: list[int], steps: int) -> Calls[None]:
+        """Choose walkers by their membership of the joint factor, and let only those take its steps."""
+        chances = self._log_memberships(joint, slots)
+        if (rows := np.flatnonzero(-self.rng.standard_exponential(chances.size) < chances)).size:
+            chosen = Walkers(self.space, self.product, take(self.sample, rows), self.rng)
+            yield from chosen.step_jointly(joint, slots, steps)
+            put(self.sample, rows, chosen.sample)
+            self._own[:, rows] = chosen._own
+
+    def _log_memberships(self, joint: Joint, slots: list[int]) -> Vector:
         joints = self._log_joint(joint, slots, self.sample.points)
-        before = _log_responsibility(joint, joints, self._own[slots].sum(axis=0))
-        rows = self._rows[held | (-self.rng.standard_exponential(before.size) < before)]
-        points, step = self._step(rows, joint.mixture, slots)
-        own = log_own(self.product, self.space.periodic, points, slots)
-        after = _log_responsibility(joint, step.log_densities, own.sum(axis=0))
-        yield from self._offer(rows, points, slots, own, step.log_hastings + after - before[rows])
+        return _log_membership(joint, slots, self.sample, joints, self._own)
 
     def _log_joint(self, joint: Joint, slots: list[int], points: Matrix) -> Vector:
         return log_factor(joint.mixture, self.space.periodic, points, self.product.columns(*slots))
@@ -70,26 +86,41 @@ class Walkers:
             mixture, self.space.periodic[columns], rows.size, self.rng
         )
 
-    def _step(self, rows: Indices, mixture: Mixture, slots: list[int]) -> tuple[Matrix, moves.Proposal]:
-        points, columns = self.sample.points[rows], self.product.columns(*slots)
+    def _step(self, mixture: Mixture, slots: list[int]) -> tuple[Matrix, moves.Proposal]:
+        points, columns = self.sample.points.copy(), self.product.columns(*slots)
         step = moves.component_step(self.space.periodic[columns], mixture, points[:, columns], self.rng)
         points[:, columns] = step.points
+        points[~(step.log_hastings > -math.inf), 0] = math.nan
         return points, step
 
-    def _offer(
-        self, rows: Indices, points: Matrix, slots: list[int], own: Matrix, log_hastings: Vector
-    ) -> Calls[None]:
-        points[~(log_hastings > -math.inf), 0] = math.nan
-        offer = yield from self.space.evaluate(pivots.as_sorted(self.product.pivots, points))
-        log_ratios = offer.log_posterior - self.sample.log_posterior[rows] + log_hastings
-        accepted = np.flatnonzero(-self.rng.standard_exponential(rows.size) < log_ratios)
-        put(self.sample, rows[accepted], take(offer._replace(points=points), accepted))
-        self._own[np.array(slots)[:, None], rows[accepted]] = own[:, accepted]
+    def _evaluated(self, points: Matrix, slots: list[int]) -> Calls[tuple[Sample, Matrix]]:
+        """Also return ln of each slot's own density, of which these have changed."""
+        offer, own = (
+            (yield from self.space.evaluate(pivots.as_sorted(self.product.pivots, points))),
+            self._own.copy(),
+        )
+        if slots:
+            own[slots] = log_own(self.product, self.space.periodic, points, slots)
+        return offer._replace(points=points), own
+
+    def _accept(self, offer: Sample, own: Matrix, log_hastings: Vector) -> Indices:
+        log_ratios = offer.log_posterior - self.sample.log_posterior + log_hastings
+        accepted = np.flatnonzero(-self.rng.standard_exponential(log_ratios.size) < log_ratios)
+        put(self.sample, accepted, take(offer, accepted))
+        self._own[:, accepted] = own[:, accepted]
+        return accepted
 
 
-def _log_responsibility(joint: Joint, together: np.ndarray, apart: np.ndarray) -> np.ndarray:
-    """Return ln of the chance that the joint factor made a point and not the slots' own, given ln of both."""
-    return -np.logaddexp(0.0, apart - together - math.log(joint.weight / (1 - joint.weight)))  # type: ignore[no-any-return]
+def _log_membership(joint: Joint, slots: list[int], sample: Sample, together: Vector, own: Matrix) -> Vector:
+    """Return ln of the chance that the joint factor made a point and not the slots' own, given ln of each.
+
+    A ridge goes on beyond its factor, so the odds are raised where the slots' own are nearly absent.
+    """
+    log_odds = together - own[slots].sum(axis=0) + math.log(joint.weight / (1 - joint.weight))
+    if joint.usual is not None:
+        excess = sample.log_posterior - own.sum(axis=0) - joint.usual
+        log_odds += np.maximum(excess - math.log(constants.FAR_WEIGHT), 0.0)
+    return -np.logaddexp(0.0, -log_odds)  # type: ignore[no-any-return]
 
 
 def loosened(space: Space, blocks: Indices, sample: Sample, rng: np.random.Generator) -> Calls[Sample]:
@@ -120,7 +151,12 @@ def _repeats(joint: Joint) -> int:
 
 def length(product: Product) -> int:
     """Return about how many calls a sweep takes for each walker."""
-    return int(product.repeats.sum()) + 2 + len(product.roaming) + sum(map(_repeats, product.joint))
+    return (
+        int(product.repeats.sum())
+        + 1
+        + (product.n_slots if product.roaming else 1)
+        + sum(map(_repeats, product.joint))
+    )
 
 
 def sweep(space: Space, product: Product, sample: Sample, rng: np.random.Generator) -> Calls[Sample]:
@@ -133,11 +169,13 @@ def sweep(space: Space, product: Product, sample: Sample, rng: np.random.Generat
     )
     for slot in rng.permutation(np.arange(product.n_slots).repeat(product.repeats)).tolist():
         yield from walkers.redraw(slot)
-    for slot in [*product.roaming, int(rng.integers(product.n_slots))]:
+    for slot in range(product.n_slots) if product.roaming else [int(rng.integers(product.n_slots))]:
         yield from walkers.step(slot)
     for joint in product.joint:
         placings = product.placings(joint)
         for k in rng.integers(len(placings), size=_repeats(joint)):
             yield from walkers.redraw_jointly(joint, placings[k])
-        yield from walkers.step_jointly(joint, placings[k])
+        yield from walkers.follow(
+            joint, placings[k], _repeats(joint) * (constants.FOLLOWING_STEPS if joint.is_ridge else 1)
+        )
     return walkers.sample._replace(points=in_order(walkers.sample.points, blocks))
