@@ -1,16 +1,18 @@
 """Every command and API call, for each kind of likelihood, on small and large inputs.
 
-Each cell is processor seconds and peak megabytes, with a warm cache. A command is a whole process. The API
-calls of a case share one process, so their memory is the peak so far. Runs use one thread, so that
-"In model", the share of a run that goes to the likelihood, shows what niic itself costs.
+Each cell is processor seconds and peak megabytes, with a warm cache except in "first run". A command is a
+whole process. The API calls of a case share one process, so their memory is the peak so far. Runs use one
+thread, so that "In model", the share of a run that goes to the likelihood, shows what niic itself costs.
 """
 
 import argparse
 import fnmatch
 import json
+import os
 import subprocess
 import sys
 import tempfile
+import unittest.mock
 from pathlib import Path
 from typing import NamedTuple
 
@@ -64,15 +66,20 @@ def log_likelihood(n, centre, height, data):
         total += miss * miss
     return -0.5 * total
 """
+BLOBS = "DERIVED = ['misfit']\n" + LOOP.replace("-0.5 * total", "-0.5 * total, total")
+BLOBS += "def pointwise(theta, data):\n    return -0.5 * (data[:, 1] - theta[data[:, 0].astype(int)]) ** 2\n"
 KINDS = {"loop": LOOP, "arrays": ARRAYS, "Python": PYTHON, "10 ms": SLOW, "C": C, "vectorized": VECTORIZED}
 KINDS |= {"vector": BY_NAME, "hierarchy": BY_NAME, "count": LINES, "quick": LOOP, "2 processes": PYTHON}
+KINDS |= {"blobs": BLOBS, "whole": BY_NAME, "ordered": BY_NAME}
 PRIORS = {
+    "whole": '{"p": Vector(Integer(-10, 10), N)}',
+    "ordered": '{"p": Ordered((-10, 10), N)}',
     "vector": '{"p": Vector((-10, 10), N)}',
     "hierarchy": '{"sd": (0, 10), "p": lambda sd: Vector(Normal(0, sd), N)}',
     "count": '{"n": Integer(0, N), "centre": Vector((0, 60), N), "height": Vector((0, 10), N)}\n'
     'EXCHANGEABLE, COUNT = [("centre", "height")], "n"',
 }
-PRIOR = "from niic import Integer, Normal, Vector\nN = {}\ndef priors(ini):\n    return {}\n"
+PRIOR = "from niic import Integer, Normal, Ordered, Vector\nN = {}\ndef priors(ini):\n    return {}\n"
 SEPARATE = '{f"p{i}": (-10, 10) for i in range(N)}'
 
 
@@ -108,12 +115,16 @@ CASES = [
     Case("vector", 100, 100),
     Case("hierarchy", 6, 12),
     Case("hierarchy", 80, 160),
+    Case("whole", 8, 16),
+    Case("ordered", 8, 16),
+    Case("blobs", 3, 1000),
     Case("count", 1, 60),
     Case("count", 3, 240),
 ]
 
 API = """
 import json, resource, sys, time
+from concurrent.futures import ProcessPoolExecutor
 import niic, numpy as np, user_logll as model, user_prior
 table, keys = np.loadtxt("data.dat"), json.loads(sys.argv[1])
 data = model.prepare(table) if hasattr(model, "prepare") else table
@@ -126,12 +137,24 @@ def timed(name, call):
     print(json.dumps([name, time.process_time() - begun, resource.getrusage(0).ru_maxrss / 1024]))
     return value
 keys |= {"progress": False}
-result = timed("sample", lambda: niic.sample(model.log_likelihood, priors, data, **keys))
+keys |= {"derived_names": model.DERIVED, "pointwise": model.pointwise} if hasattr(model, "DERIVED") else {}
+def sample(priors, **more):
+    return niic.sample(model.log_likelihood, priors, data, **keys | more)
+result = timed("sample", lambda: sample(priors))
+if keys["algorithm"] == "auto":
+    timed("refit", lambda: sample(priors, start=result, search="quick"))
+if keys.get("processes"):
+    with ProcessPoolExecutor(keys.pop("processes")) as pool:
+        timed("pool", lambda: sample(priors, pool=pool))
+if list(priors) == ["p0", "p1", "p2"] and keys["algorithm"] == "auto" and not keys.get("vectorized"):
+    timed("transform", lambda: sample(None, prior_transform=lambda u: 20 * u - 10, names=list(priors)))
 timed("summary", result.summary)
 timed("load", lambda: niic.load("results").samples)
 timed("to_arviz", result.to_arviz)
 timed("table", lambda: result.export("api.tex"))
 timed("mode", lambda: result.mode(0).samples)
+if "count" in keys:
+    timed("given", lambda: result.given(1).summary())
 timed("plot_corner", result.plot_corner)
 if list(priors) == ["p0"]:
     timed("grid", lambda: niic.grid(model.log_likelihood, priors, data))
@@ -144,7 +167,9 @@ used = resource.getrusage(resource.RUSAGE_CHILDREN)
 print([used.ru_utime + used.ru_stime, used.ru_maxrss / 1024])
 """
 COMMANDS = ["init", "prior", "check", "run", "summary", "plot", "export", "table", "compare", "grid"]
+COMMANDS += ["refit", "overlay", "first run"]
 CALLS = ["sample", "summary", "load", "to_arviz", "table", "mode", "plot_corner", "grid"]
+CALLS += ["refit", "pool", "transform", "given"]
 
 
 def cell(seconds: float, megabytes: float) -> str:
@@ -189,9 +214,22 @@ def measure(case: Case, folder: Path) -> tuple[list[str], list[str]]:
     if not case.chains:
         command(folder, *run, "--set", "results_dir=other", "--set", "Max_calls=60000")
         jobs["compare"] = ["compare", "results", "other"]
+        jobs["refit"] = [
+            *run,
+            "--set",
+            "results_dir=refit",
+            "--set",
+            "Start=results",
+            "--set",
+            "Search=quick",
+        ]
+    if case.kind == "vector":
+        jobs["overlay"] = ["plot", "results", "other", "--out", "figures"]
     if (case.kind, case.parameters) == ("loop", 1):
         command(folder, "grid")
         jobs["grid"] = ["grid"]
+        with unittest.mock.patch.dict(os.environ, NIIC_CACHE_DIR=str(folder / "cache")):
+            done["first run"] = command(folder, *run)
     done |= {name: command(folder, *words) for name, words in jobs.items()}
     calls = json.loads((folder / "results/run.json").read_bytes())["report"]["likelihood_calls"]
     cost = from_ini(folder / "input.ini", []).load(lambda note: None).seconds_per_call

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+LEAST_GAIN, COMPILING = 0.01, 10.0  # less progress within so many seconds may be a pause to compile
 REDRAW = 0.2  # seconds between two drawings of the line on a terminal
 FIRST_PAUSE, LONGEST_PAUSE = 2.0, 60.0  # between two lines of a log; the pause doubles
 BAR = 16
@@ -68,8 +69,9 @@ class Display:
             head += f"{bar} {int(100 * fraction)}%"
             # The pace is taken from the second line on, since the first leg may have had to compile.
             if self._base and fraction > self._base[1]:
-                pace = (now - self._base[0]) / (fraction - self._base[1])
-                tail = f", {duration(pace * (1 - fraction))} left"
+                seconds, gain = now - self._base[0], fraction - self._base[1]
+                if gain > LEAST_GAIN or seconds > COMPILING:
+                    tail = f", {duration(seconds / gain * (1 - fraction))} left"
             elif elapsed:
                 self._base = now, fraction
         line = printable(f"{head}, {duration(elapsed)}{tail}: {detail}")

@@ -19,6 +19,7 @@ from niic.storage.reading import ACCEPTED, LOG_POSTERIOR, Chain, TextChain
 
 Summary = dict[str, Any]
 
+NOTABLE_COUNT = 0.1  # probability of the largest count, above which the next may matter to the answer
 UNKNOWN = dict.fromkeys(["mean", "sd", *QUANTILES, "ess", "ess_bulk", "ess_tail", "rhat"]) | {"stuck": False}
 FEWEST_STEPS = 10  # of the chain file's last digit in a standard deviation: quantiles are then good to 0.05
 
@@ -63,6 +64,7 @@ def summarise(posterior: Posterior, judgement: Judgement, draws: Draws, tau: boo
     for name, peaks in modes.peaks(posterior, draws).items():
         (parameters | derived)[name]["peaks"] = peaks
     nan_point, search = report.get("nan_point"), report.get("search") or None
+    counts = blocks.counts(posterior, draws)
     summary = {
         "algorithm": run.record["algorithm"],
         "status": run.record["status"],
@@ -70,7 +72,7 @@ def summarise(posterior: Posterior, judgement: Judgement, draws: Draws, tau: boo
         "converged": not reasons,
         "provisional": bool(report.get("provisional")),
         "reasons": reasons,
-        "notes": _notes(run, selection, parameters, derived),
+        "notes": _notes(run, selection, parameters, derived, counts),
         "draws": len(selection.kept) * len(run.chains),
         "draws_read": draws.count,
         "discarded": selection.kept.start * len(run.chains),
@@ -86,7 +88,7 @@ def summarise(posterior: Posterior, judgement: Judgement, draws: Draws, tau: boo
         "search": search and {key: search.get(key) for key in ("level", "smallest_basin", "unseen_mass")},
         "best": _best(run, draws),
         "blocks": sum(block[0] not in run.idle for block in run.blocks),
-        "counts": blocks.counts(posterior, draws),
+        "counts": counts,
         "signals": blocks.signals(posterior, draws),
         "modes": modes.describe(posterior, draws),
         "parameters": parameters,
@@ -212,7 +214,11 @@ def _best(run: SavedRun, draws: Draws) -> dict[str, Any] | None:
 
 
 def _notes(
-    run: SavedRun, selection: Selection, parameters: dict[str, Any], derived: dict[str, Any]
+    run: SavedRun,
+    selection: Selection,
+    parameters: dict[str, Any],
+    derived: dict[str, Any],
+    counts: list[dict[str, Any]] | None,
 ) -> list[str]:
     report = run.report
     notes = [*(report.get("notes") or ()), *selection.notes]
@@ -221,7 +227,12 @@ def _notes(
     if report.get("nan_calls"):
         notes.append(nan_note(report["nan_calls"], run.names, report["nan_point"]))
     if run.count is not None and run.record["priors"][run.count]["fixed"] is False:
-        notes.append("The signals describe the blocks. In Python, `given(n)` has the draws with n of them.")
+        notes.append("In Python, `given(k)` has the draws with k blocks, and their summary and figures.")
+        if counts and (share := counts[-1]["probability"] or 0.0) > NOTABLE_COUNT:
+            notes.append(
+                f"The prior ends at {run.names[run.count]} = {counts[-1]['count']}, which has {share:.0%} of "
+                "the probability. A larger number might have as much."
+            )
     elif len(firsts := [run.names[block[0]] for block in run.blocks if block[0] not in run.idle]) > 1:
         notes.append(f"Exchangeable blocks are sorted so that {' < '.join(firsts)}.")
     if angles := [
@@ -229,8 +240,8 @@ def _notes(
     ]:
         notes.append(f"Statistics of {verdict.listing(angles)} are circular: taken about the mean direction.")
     if undefined := {name: entry["undefined"] for name, entry in derived.items() if entry.get("undefined")}:
-        counts = verdict.listing([f"{name} at {count:,} draws" for name, count in undefined.items()])
-        notes.append(f"`derived` gave NaN or infinity for {counts}. The figures are from the other draws.")
+        where = verdict.listing([f"{name} at {count:,} draws" for name, count in undefined.items()])
+        notes.append(f"`derived` gave NaN or infinity for {where}. The figures are from the other draws.")
     if not run.facts.independent_chains and set(report.get("ladder") or ()) == {1.0}:
         notes.append("Every chain has β = 1. Without hot chains, a mode far from the start can go unseen.")
     return notes

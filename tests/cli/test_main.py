@@ -141,6 +141,14 @@ def test_a_run_outlives_the_reader_of_its_output(project):
     assert project.record()["status"] == "finished"
 
 
+def test_a_pause_to_compile_gives_no_estimate_of_the_time_left(monkeypatch, capsys):
+    display = Display(True, plain=True)
+    for second, fraction in [(0, 0.0), (2, 0.3), (6, 0.30001), (14, 0.6)]:
+        monkeypatch.setattr("time.monotonic", lambda second=second: second)
+        display.show(lambda fraction=fraction: ("sampling", fraction, ""))
+    assert ["left" in line for line in capsys.readouterr().err.splitlines()] == [False, False, False, True]
+
+
 def test_a_log_gets_lines_ever_more_seldom_and_no_control_characters(monkeypatch, capsys):
     display = Display(True, plain=True)
     for second in range(300):

@@ -85,6 +85,7 @@ def test_the_other_functions_take_names_too():
     assert model.log_prior_factor.value(THETA) == -2.25
     assert model.derived(THETA[None]).tolist() == [[1.125]]
     assert model.predict(THETA[None], X).tolist() == [[2.25, 2.75, 3.25]]
+    assert any("predict will not be used" in note for note in model.notes)
 
 
 @pytest.mark.parametrize(

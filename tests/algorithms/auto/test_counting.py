@@ -95,6 +95,7 @@ def test_the_prior_of_the_count_and_a_factor_both_count():
     result = niic.sample(bumps, BUMPS | {"n": prior}, log_prior_factor=lambda n: -0.5 * n, seed=2, **keys)
     weights = prior.pmf(range(3)) * np.exp(-0.5 * np.arange(3))
     assert_counts(result, math.log(3) * np.arange(3), weights / weights.sum())
+    assert "The prior ends at n = 2" in str(result)
     # The blocks that are not in use follow their prior.
     assert stats.kstest(result["x"][result["n"] == 0, 1], stats.uniform(-10, 20).cdf).pvalue > 1e-4
 
