@@ -171,6 +171,7 @@ RIDGE_MOVES, JOINT_SHARE = 5, 0.7  # most moves in a sweep, and the share of the
 RIDGE_ROUNDS, HELD_STEPS = 3, 10  # each round spreads further along the ridge, and the next walk goes on
 TRAINING_SHARE, MOST_HELD_STEPS = 0.07, 80  # of the steps so far; with more, the fit outlasts the calls
 FOLLOWING_STEPS = 12  # along a ridge, for each of those moves; it takes a thousand to cross, but few walkers
+RIDGE_REACH = 2.5  # in ln odds, for each further move; most walkers deep in a long ridge then take part
 WORST_SHARE = 0.1  # of the draws, by weight, among which walkers on ridges are sought
 NEGLIGIBLE_RIDGE = 1e-3  # a generous guess at its share, below which it cannot fail the check of coverage
 

@@ -290,5 +290,6 @@ class Auto(Tuner):
 
 def progress(phase: str, calls: int, left: int, best: float) -> Progress:
     left = max(left, calls // 50, 1)
-    detail = f"{calls:,} call{'s' * (calls != 1)}, about {round(left, 2 - len(str(left))):,} to go, best ln L {best:.2f}"
+    made = "1 call" if calls == 1 else f"{calls:,} calls"
+    detail = f"{made}, about {round(left, 2 - len(str(left))):,} to go, best ln L {best:.2f}"
     return Progress(phase, calls / (calls + left), detail)

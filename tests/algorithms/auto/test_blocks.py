@@ -46,13 +46,7 @@ def made_up():
     )
     own = gaussian([0.4, 0.3], [0.8, 0.4]), gaussian([-0.2, 0.6], [1.3, 0.5]), gaussian([0.3], [1.2])
     joints = (
-        Joint(
-            np.array([0, 1]),
-            gaussian([0.5, 0.3, 0.7, 0.4], [0.5, 0.3, 0.6, 0.3]),
-            0.2,
-            np.zeros((1, 4)),
-            -1.0,
-        ),
+        Joint(np.array([0, 1]), gaussian([0.5, 0.3, 0.7, 0.4], [0.5, 0.3, 0.6, 0.3]), 0.2, np.zeros((1, 4))),
         Joint(np.array([3, 1]), gaussian([-0.5, -1.0, 0.2], [0.7, 0.7, 0.4]), 0.1, np.zeros((1, 3))),
         Joint(np.array([1, 2]), gaussian([-1.0, 0.1, 1.0, 0.7], [0.8, 0.4, 0.8, 0.4]), 0.2, np.zeros((0, 4))),
     )

@@ -23,7 +23,6 @@ class Joint(NamedTuple):
     mixture: Mixture
     weight: float  # of the product's draws; the plain product has the rest
     examples: Matrix  # of its coordinates, from which the next fit of a ridge starts
-    usual: float | None = None  # for a ridge, ln of an ordinary draw's weight under the slots' own factors
 
     @property
     def is_ridge(self) -> bool:

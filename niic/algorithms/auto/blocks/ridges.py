@@ -132,7 +132,7 @@ def _trained(
         fit.split(fit.Cloud(points[possible][:, columns], np.ones(possible.size)), part.periodic)
     )
     mixture = fit.combine([earlier.mixture, mixture], np.ones(2)) if earlier else mixture
-    joint, visited = Joint(np.array(slots), mixture, constants.RIDGE_SHARE, points[:0], usual), list[Sample]()
+    joint, visited = Joint(np.array(slots), mixture, constants.RIDGE_SHARE, points[:0]), list[Sample]()
 
     def log_weights(held: Sample) -> np.ndarray:
         return (

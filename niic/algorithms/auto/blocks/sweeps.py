@@ -45,14 +45,13 @@ class Walkers:
         for slot in () if held else slots:
             self._draw(points, self._rows[~together], self.product.factor(slot), [slot])
         offer, own = yield from self._evaluated(points, slots)
-
-        def log_density(sample: Sample, own: Matrix) -> Vector:
-            joints = self._log_joint(joint, slots, sample.points)
-            if held:
-                return joints - _log_membership(joint, slots, sample, joints, own)
-            return np.logaddexp(joints + math.log(share), own[slots].sum(axis=0) + math.log(1 - share))  # type: ignore[no-any-return]
-
-        self._accept(offer, own, log_density(self.sample, self._own) - log_density(offer, own))
+        joints = self._log_joint(joint, slots, np.vstack([self.sample.points, points])).reshape(2, -1)
+        aparts = np.array([self._own[slots].sum(axis=0), own[slots].sum(axis=0)])
+        if held:
+            before, after = joints - _log_membership(joint, joints, aparts)
+        else:
+            before, after = np.logaddexp(joints + math.log(share), aparts + math.log(1 - share))
+        self._accept(offer, own, before - after)
 
     def step_jointly(self, joint: Joint, slots: list[int], steps: int = 1) -> Calls[None]:
         """Step in the joint factor's shape, which samples the posterior times the membership."""
@@ -60,7 +59,7 @@ class Walkers:
         for _ in range(steps):
             points, step = self._step(joint.mixture, slots)
             offer, own = yield from self._evaluated(points, slots)
-            after = _log_membership(joint, slots, offer, step.log_densities, own)
+            after = _log_membership(joint, step.log_densities, own[slots].sum(axis=0))
             accepted = self._accept(offer, own, step.log_hastings + after - before)
             before[accepted] = after[accepted]
 
@@ -75,7 +74,7 @@ class Walkers:
 
     def _log_memberships(self, joint: Joint, slots: list[int]) -> Vector:
         joints = self._log_joint(joint, slots, self.sample.points)
-        return _log_membership(joint, slots, self.sample, joints, self._own)
+        return _log_membership(joint, joints, self._own[slots].sum(axis=0))
 
     def _log_joint(self, joint: Joint, slots: list[int], points: Matrix) -> Vector:
         return log_factor(joint.mixture, self.space.periodic, points, self.product.columns(*slots))
@@ -95,10 +94,8 @@ class Walkers:
 
     def _evaluated(self, points: Matrix, slots: list[int]) -> Calls[tuple[Sample, Matrix]]:
         """Also return ln of each slot's own density, of which these have changed."""
-        offer, own = (
-            (yield from self.space.evaluate(pivots.as_sorted(self.product.pivots, points))),
-            self._own.copy(),
-        )
+        offer = yield from self.space.evaluate(pivots.as_sorted(self.product.pivots, points))
+        own = self._own.copy()
         if slots:
             own[slots] = log_own(self.product, self.space.periodic, points, slots)
         return offer._replace(points=points), own
@@ -111,16 +108,13 @@ class Walkers:
         return accepted
 
 
-def _log_membership(joint: Joint, slots: list[int], sample: Sample, together: Vector, own: Matrix) -> Vector:
-    """Return ln of the chance that the joint factor made a point and not the slots' own, given ln of each.
+def _log_membership(joint: Joint, together: np.ndarray, apart: np.ndarray) -> np.ndarray:
+    """Return ln of the chance that the joint factor made a point and not the slots' own, given ln of both.
 
-    A ridge goes on beyond its factor, so the odds are raised where the slots' own are nearly absent.
+    A large ridge goes on beyond its factor, so its odds are raised.
     """
-    log_odds = together - own[slots].sum(axis=0) + math.log(joint.weight / (1 - joint.weight))
-    if joint.usual is not None:
-        excess = sample.log_posterior - own.sum(axis=0) - joint.usual
-        log_odds += np.maximum(excess - math.log(constants.FAR_WEIGHT), 0.0)
-    return -np.logaddexp(0.0, -log_odds)  # type: ignore[no-any-return]
+    log_odds = math.log(joint.weight / (1 - joint.weight)) + constants.RIDGE_REACH * (_repeats(joint) - 1)
+    return -np.logaddexp(0.0, apart - together - log_odds)  # type: ignore[no-any-return]
 
 
 def loosened(space: Space, blocks: Indices, sample: Sample, rng: np.random.Generator) -> Calls[Sample]:
@@ -151,12 +145,8 @@ def _repeats(joint: Joint) -> int:
 
 def length(product: Product) -> int:
     """Return about how many calls a sweep takes for each walker."""
-    return (
-        int(product.repeats.sum())
-        + 1
-        + (product.n_slots if product.roaming else 1)
-        + sum(map(_repeats, product.joint))
-    )
+    steps = product.n_slots if product.roaming else 1
+    return int(product.repeats.sum()) + steps + 1 + sum(map(_repeats, product.joint))
 
 
 def sweep(space: Space, product: Product, sample: Sample, rng: np.random.Generator) -> Calls[Sample]:
@@ -175,7 +165,6 @@ def sweep(space: Space, product: Product, sample: Sample, rng: np.random.Generat
         placings = product.placings(joint)
         for k in rng.integers(len(placings), size=_repeats(joint)):
             yield from walkers.redraw_jointly(joint, placings[k])
-        yield from walkers.follow(
-            joint, placings[k], _repeats(joint) * (constants.FOLLOWING_STEPS if joint.is_ridge else 1)
-        )
+        steps = _repeats(joint) * constants.FOLLOWING_STEPS if joint.is_ridge else 1
+        yield from walkers.follow(joint, placings[k], steps)
     return walkers.sample._replace(points=in_order(walkers.sample.points, blocks))
