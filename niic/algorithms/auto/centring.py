@@ -16,8 +16,9 @@ from niic.algorithms.auto.space import Calls, Sample, Space
 from niic.algorithms.auto.state import Problem, State
 from niic.state import Matrix, Prior, Vector
 
-# In widths of the centre's Gaussian, which is too narrow along the line by about a third.
-PLACES, SLICE_WIDTH = np.linspace(-4.8, 4.8, 13), 0.55
+SPACING, OVERLAP = 0.8, 0.7  # of the first slices, in the centre's widths; and their width, in spacings
+CHANGE, GROWTH = 0.5, 1.5  # divergence between neighbours that still overlap; and of the spacing, at most
+MOST_SLICES = 12  # each way, since each costs n² calls
 
 
 class Averaged(Space):
@@ -61,11 +62,42 @@ def _slices(space: Space, centre: Climbers) -> Calls[Climbers]:
     turned = (
         np.linalg.qr(np.nan_to_num(forward - back, posinf=0.0, neginf=0.0)[:, None], "complete")[0].T @ axes
     )
-    points = space.wrap(centre.points + PLACES[:, None] * turned[0])
-    heights = yield from space.log_posterior(points)
-    across = take(Climbers(points, heights, np.tile(turned[1:], (PLACES.size, 1, 1))), heights > -math.inf)
-    found = [take(centre, slice(0))]
-    for k in range(across.log_posterior.size):  # one at a time, since each has n² differences
-        top = (yield from optimiser.climb(space, take(across, [k]), iterations=1)).ends
-        found.append(top._replace(axes=np.hstack([SLICE_WIDTH * turned[None, :1], top.axes])))
-    return stack(found)
+    middle = yield from _across(space, centre.points, turned[1:])
+    if not middle:
+        return take(centre, slice(0))
+    step = SPACING * turned[0]
+    onward, backward = (yield from _march(space, middle, step)), (yield from _march(space, middle, -step))
+    return stack([_with_width(middle, step), *onward, *backward])
+
+
+def _across(space: Space, point: Matrix, axes: Matrix) -> Calls[Climbers | None]:
+    start = Climbers(point, (yield from space.log_posterior(point)), axes[None])
+    if not start.log_posterior[0] > -math.inf:
+        return None
+    return (yield from optimiser.climb(space, start, iterations=1)).ends
+
+
+def _with_width(top: Climbers, step: Vector) -> Climbers:
+    return top._replace(axes=np.hstack([OVERLAP * step[None, None], top.axes]))
+
+
+def _march(space: Space, here: Climbers, step: Vector) -> Calls[list[Climbers]]:
+    """Follow the tops until they hold no more mass, in steps over which their shape changes little."""
+    found, line, most = list[Climbers](), step, -math.inf
+
+    def log_volume(top: Climbers) -> float:
+        return float(np.linalg.slogdet(_with_width(top, line).axes)[1][0])
+
+    while len(found) < MOST_SLICES:
+        most = max(most, here.log_posterior[0] + log_volume(here))
+        if not (top := (yield from _across(space, space.wrap(here.points + step), here.axes[0]))):
+            break
+        moved = space.offsets(top.points, here.points)[0]
+        found.append(_with_width(top, moved))
+        if top.log_posterior[0] + log_volume(top) < most + math.log(constants.NEW_MASS):
+            break
+        # About the Kullback-Leibler divergence of this slice from what the last one predicted.
+        bend = np.linalg.lstsq(top.axes[0].T, moved - step)[0]
+        change = (log_volume(top) - log_volume(here)) ** 2 / space.size + bend @ bend / 2
+        here, step = top, moved * np.clip(math.sqrt(CHANGE / (change + 1e-9)), 1 / GROWTH, GROWTH)
+    return found
