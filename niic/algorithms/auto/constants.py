@@ -77,6 +77,7 @@ BY_MASS = 0.3  # weight of the peaks' masses, beside their need for witnesses, i
 CROWDED, SPARSE = 0.5, 0.2  # shares of trials that end high, beyond which scans are halved or doubled
 SAME_VALUE, SAME_LANDING = 4.0, 4.0  # widths, and ln height, within which a trial has found a peak
 SCAN_CALLS = 800_000  # of one round of trials, which bounds what a checkpoint must remember
+LEAST_SIGNAL = 1.0  # in ln posterior, above that without a signal; one mixture covers a lower bump anyway
 BROAD = 5.0  # bumps that a component must span to stand for the background, which needs no search
 
 # ---- Walks

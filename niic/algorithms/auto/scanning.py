@@ -62,6 +62,8 @@ def scan(problem: Problem, state: State, rng: np.random.Generator) -> Calls[None
         bases = known.shapes.means[sampling.resample(need + constants.BY_MASS * known.shares(), count, rng)]
         free = np.setdiff1d(space.columns, state.rough_columns)
         forgotten = yield from scans.forgotten(space, state.rough, row, bases, free, rng)
+        usual = np.full(space.size, -math.inf) if state.no_signal is None else state.no_signal
+        state.no_signal = np.where(space.columns == column, np.median(forgotten.log_posterior), usual)
         best = yield from scans.scanned(space, state.rough, row, forgotten.points, length, rng)
         ends = yield from climbing.climb(problem, state, take(best, best.log_posterior > -math.inf), True)
         every = stack(

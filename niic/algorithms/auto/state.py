@@ -92,6 +92,7 @@ class State:
     maps: Maps | None = None  # the symmetries found
     mirrored_height: float = -math.inf  # of the best peak, when those were sought
     mirrored_step: int = 0
+    no_signal: Vector | None = None  # for each coordinate, the usual height once a trial has forgotten it
     block_search: BlockSearch | None = None  # if members of the blocks are rough; `rough` has only the others
     rebuilds: int | None = None  # how often the blocks were found afresh
     centred: Peaks | None = None  # Gaussians that stand for the peaks in proposals; empty if none was found

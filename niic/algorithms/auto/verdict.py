@@ -77,12 +77,11 @@ def _above_background(problem: Problem, state: State, row: int) -> np.ndarray:
     cells = scans.cell_widths(problem.space, state.rough, row, parts.means[:, column])
     broad = (parts.widths[:, column] > constants.BROAD * cells) & (in_flow == 0)
     background = Mixture(take(parts, broad), log_weights[broad], in_flow[broad], flow)
-    return proposal.uncovered(
-        problem.space,
-        walk._replace(mixture=background, product=None),
-        state.peaks.shapes.means,
-        state.peaks.log_posterior,
-    )
+    walk, heights = walk._replace(mixture=background, product=None), state.peaks.log_posterior
+    beyond = proposal.uncovered(problem.space, walk, state.peaks.shapes.means, heights)
+    # Scans seldom pick a bump that is hardly above the rest, but it is covered as well as its surroundings.
+    least = -math.inf if state.no_signal is None else state.no_signal[column] + constants.LEAST_SIGNAL
+    return beyond & (heights > least)  # type: ignore[no-any-return]
 
 
 def lacks_witnesses(problem: Problem, state: State) -> bool:

@@ -48,6 +48,13 @@ def test_the_counts_of_spectral_lines_are_the_exact_ones(lines):
     assert_counts(*lines, np.full(3, 1 / 3))
 
 
+def test_a_low_bump_that_no_trial_reaches_does_not_keep_the_search_going():
+    arguments, log_z = problem(2010)  # pure noise, in which one climb stalls on a slope
+    assert_counts(
+        niic.sample(**arguments, seed=2010, max_calls=1e6, target_ess=4000), log_z, np.full(3, 1 / 3)
+    )
+
+
 def test_the_same_check_sees_a_wrong_evidence(lines):
     with pytest.raises(AssertionError):
         assert_counts(lines[0], lines[1] + [0, 0, 0.3], np.full(3, 1 / 3))
