@@ -1,5 +1,6 @@
-# Needs only python3 (3.11 or later) and make. Everything is installed into .venv.
-PYTHON ?= python3
+# Needs only make and the Python that .python-version names. Everything is installed into .venv.
+# That is 3.14 because h5py, which the export for ArviZ needs, has no build for 3.15.
+PYTHON ?= python$(shell cat .python-version)
 RANKS ?= 8
 # Finished results are kept and summarised again. `make run ARGS=--overwrite` starts afresh.
 ARGS ?= --resume
@@ -11,8 +12,7 @@ READY := .venv/.ready
 
 setup: $(READY)
 
-$(READY): pyproject.toml
-	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "niic needs Python 3.11 or later.")'
+$(READY): pyproject.toml .python-version
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[mpi,dev]'
 	touch $@

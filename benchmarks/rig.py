@@ -59,7 +59,7 @@ class Project:
         y = 2 * x + 1 + np.random.default_rng(1).normal(size=lines)
         np.savetxt(self.folder / "data.dat", np.column_stack([x, y]), "%.4f")
 
-    def configure(self, algorithm: str = "classic", **keys: object) -> "Project":
+    def configure(self, algorithm: str = "classic", **keys: object) -> Project:
         keys = {"Algorithm": algorithm, **KEYS, **BY_ALGORITHM[algorithm], **keys}
         self.ini.write_text("".join(f"{key}: {value}\n" for key, value in keys.items()))
         return self

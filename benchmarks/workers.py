@@ -41,7 +41,7 @@ def sleeping(folder: Path, seconds: float, spread: float) -> dict:
         try:
             with np.errstate(all="ignore"):
                 return quick(theta.tolist(), data)  # Python's floats leave more of two cores to the others
-        except (ArithmeticError, ValueError):
+        except ArithmeticError, ValueError:
             return -math.inf
 
     return model | {"log_likelihood": log_likelihood}

@@ -122,7 +122,7 @@ def grid(
     threads: int | None = None,
     processes: int | None = None,
     pool: Any = None,
-) -> "GridResult":
+) -> GridResult:
     """Evaluate the posterior of up to three free parameters on a grid with `points` along each."""
     functions = (log_likelihood, priors, data, log_prior_factor, exchangeable)
     options = Options(threads, processes=processes, pool=pool)
@@ -130,7 +130,7 @@ def grid(
 
 
 @watchdog.watching()
-def evaluate_grid(inputs: job.Job, points: int | None, options: Options) -> "GridResult":
+def evaluate_grid(inputs: job.Job, points: int | None, options: Options) -> GridResult:
     from niic.quadrature.evaluate import evaluate
     from niic.results.grid import GridResult
     from niic.runs.workers import Workers

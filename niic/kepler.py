@@ -8,13 +8,12 @@ calls it is vectorised on every platform.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 __all__ = ["eccentric_anomaly", "eccentric_sin_cos", "radial_velocity", "true_anomaly"]
 
-F = TypeVar("F", bound=Callable[..., Any])
 
 # 2 pi in two parts. The first has 27 bits, so that its multiples are exact.
 _TURN, _TURN_REST = 6.283185303211212, 3.968374318722162e-09
@@ -42,13 +41,13 @@ _COSINE = (
 )
 
 
-def _exact(function: F) -> F:
+def _exact[F: Callable[..., Any]](function: F) -> F:
     """Keep the compiler from reordering this function's arithmetic."""
     vars(function)["niic_exact"] = True
     return function
 
 
-def _elementwise(outputs: int) -> Callable[[F], F]:
+def _elementwise[F: Callable[..., Any]](outputs: int) -> Callable[[F], F]:
     """In a compiled model, make a call on an array of anomalies one loop, with no temporary arrays."""
 
     def mark(function: F) -> F:

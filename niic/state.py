@@ -57,7 +57,7 @@ class Prior(NamedTuple):
     transform: int = 0
     transform_data: int = 0
 
-    def part(self, columns: Indices) -> "Prior":
+    def part(self, columns: Indices) -> Prior:
         """Return the prior of only these coordinates."""
         rows = ("lower", "upper", "periodic", "slot", "kind", "constants")
         return self._replace(**{name: getattr(self, name)[columns] for name in rows})

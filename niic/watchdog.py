@@ -32,7 +32,7 @@ TERMINATED = 10.0  # after SIGTERM, which Slurm follows with SIGKILL after 30
 OVERDUE = 30.0  # after Max_seconds or SIGUSR1
 SLACK = 10
 
-_records: "weakref.WeakValueDictionary[tuple[int, int], NDArray[np.float64]]" = weakref.WeakValueDictionary()
+_records: weakref.WeakValueDictionary[tuple[int, int], NDArray[np.float64]] = weakref.WeakValueDictionary()
 _serial = itertools.count()
 
 
@@ -43,7 +43,7 @@ class CallTooLong(BaseException):
         return "the call went on long after the run was to stop. Look for a loop that never ends."
 
 
-def record(theta: "NDArray[np.float64]") -> "NDArray[np.float64]":
+def record(theta: NDArray[np.float64]) -> NDArray[np.float64]:
     """Return a count followed by a copy of theta, which is watched for as long as it is kept.
 
     This thread passes the copy to the model, and adds 1 to the count before and after each call.

@@ -37,10 +37,10 @@ class Totals:
     best: Vector  # the state of highest ln L
 
     @classmethod
-    def at_start(cls, states: Matrix, tally: Vector, nan_at: Vector) -> "Totals":
+    def at_start(cls, states: Matrix, tally: Vector, nan_at: Vector) -> Totals:
         return cls(int(tally[CALLS]), int(tally[NANS]), nan_at, highest(states))
 
-    def plus(self, stack: Stack) -> "Totals":
+    def plus(self, stack: Stack) -> Totals:
         nans = stack.tally[:, NANS]
         return Totals(
             self.calls + int(stack.tally[:, CALLS].sum()),

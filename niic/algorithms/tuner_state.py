@@ -8,11 +8,10 @@ import dataclasses
 import types
 import typing
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-T = TypeVar("T")
 Arrays = dict[str, np.ndarray]
 
 
@@ -57,7 +56,7 @@ def flatten(record: Any, prefix: str = "") -> Arrays:
     return arrays
 
 
-def rebuild(kind: type[T], arrays: Arrays, prefix: str = "") -> T:
+def rebuild[T](kind: type[T], arrays: Arrays, prefix: str = "") -> T:
     """Undo `flatten`."""
     values: dict[str, Any] = {}
     for name, hint in _fields(kind).items():

@@ -61,12 +61,12 @@ def _parse() -> Request | int:
 
 
 def _run(path: Path, overrides: list[str], options: dict[str, Any]) -> int:
-    def make_job() -> "Job":
+    def make_job() -> Job:
         from niic.runs import job  # spare ranks never import this, nor NumPy
 
         return job.from_ini(path, overrides)
 
-    def conclude(done: "Completed") -> int:
+    def conclude(done: Completed) -> int:
         """Say everything before the other ranks leave, since a launcher may kill rank 0 once they fail."""
         try:
             if done.error:

@@ -5,7 +5,7 @@ import functools
 import math
 import struct
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -14,14 +14,13 @@ ADDRESS = 4  # the word of an array's image that points to its elements
 _view: Callable[[Any], ctypes.c_char] = ctypes.c_char.from_buffer
 _address, _word = ctypes.addressof, struct.Struct("q").pack
 
-T = TypeVar("T", bound=type)
 
 RECENT, RECENT_BYTES = 64, 1 << 19  # images that are kept, and the most memory that each may keep alive
 _lasting: set[type] = set()
 _recent: dict[int, tuple[object, bytes, Hashable]] = {}
 
 
-def lasting(kind: T) -> T:
+def lasting[T: type](kind: T) -> T:
     """Mark a named tuple that goes to many small calls, which are quicker than packing it each time."""
     _lasting.add(kind)
     return kind

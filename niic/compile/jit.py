@@ -3,37 +3,34 @@
 import ctypes
 import functools
 from collections.abc import Callable, Hashable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from niic.compile import cache, public_numba
 from niic.compile.abi import pack
 from niic.compile.fingerprint import fingerprint
 
-P = ParamSpec("P")
-R = TypeVar("R")
-
 _RESULTS: dict[Any, Any] = {None: ctypes.c_int64, int: ctypes.c_int64, float: ctypes.c_double}
 
 
-def inline(function: Callable[P, R]) -> Callable[P, R]:
+def inline[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Mark a small function to be folded into its compiled callers. Python can still call it."""
     vars(function)["niic_inline"] = True
     return function
 
 
-def fused(function: Callable[P, R]) -> Callable[P, R]:
+def fused[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Mark a function whose compiled copy may multiply and add in one step, which changes its last digits."""
     vars(function)["niic_fused"] = True
     return function
 
 
-def primitive(function: Callable[P, R]) -> Callable[P, R]:
+def primitive[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Mark a function whose compiled body is the LLVM code of the same name in intrinsics.py."""
     vars(function)["niic_primitive"] = function.__name__
     return function
 
 
-def compiled(function: Callable[P, R]) -> Callable[P, R]:
+def compiled[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Make `function` run as machine code, without the GIL, when Python calls it.
 
     The plain functions that it calls are compiled with it. It takes positional arrays, numbers, None and

@@ -56,7 +56,7 @@ def compile_model(
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             text, name = _lower(translate(function, _decorate, twins), layout, words, width)
-    except (MemoryError, OSError):
+    except MemoryError, OSError:
         raise
     except Refusal as refusal:
         return ObjectCode(b"", (), refusal=str(refusal))

@@ -162,7 +162,7 @@ class _Reader:
             try:
                 for column in self.columns:
                     flat.append(readers.get(column, self.dialect.number)(cells[column]))
-            except (ValueError, IndexError):
+            except ValueError, IndexError:
                 raise refusal(self.path, line, self._fault(cells, column)) from None
         return np.frombuffer(flat).reshape(-1, len(self.columns)).copy()
 

@@ -48,7 +48,7 @@ class Ini:
         return self._entry(key).parsed(_own_value)
 
     def get(self, key: str, default: Any = None) -> Any:
-        return self[key] if key in self else default  # noqa: SIM401
+        return self[key] if key in self else default
 
     def range(self, name: str) -> tuple[float, float]:
         """Return the values of `name`_min and `name`_max."""

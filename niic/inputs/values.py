@@ -33,7 +33,7 @@ def number(value: Any) -> float:
         value = plain_digits(value)
     try:
         result = float(value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         raise ValueError("must be a number") from None
     if math.isnan(result):
         raise ValueError("must be a number")

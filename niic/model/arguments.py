@@ -2,13 +2,14 @@
 
 import dataclasses
 import hashlib
-import inspect
 import numbers
 from collections.abc import Callable, Collection
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+
+from niic.priors import by_name
 
 
 def read_only(data: Any) -> Any:
@@ -67,7 +68,7 @@ def digest(data: Any) -> str:
 def accepts(function: Callable[..., Any], count: int, keys: Collection[str] = ()) -> bool:
     """Say whether `function` can be called with so many positional arguments, and these keywords."""
     try:
-        inspect.signature(getattr(function, "py_func", function)).bind(*range(count), **dict.fromkeys(keys))
+        by_name.declared(getattr(function, "py_func", function)).bind(*range(count), **dict.fromkeys(keys))
     except TypeError:
         return False
     except ValueError:  # a built-in that does not tell

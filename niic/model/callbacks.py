@@ -75,7 +75,7 @@ class UserFunction:
         result = self.function(np.array(theta, dtype=float), *self.arguments)
         return with_blobs(result, self.n_blobs)[0] if self.n_blobs else number(result)
 
-    def without_decorators(self) -> "UserFunction":
+    def without_decorators(self) -> UserFunction:
         """Return a copy that the interpreter runs all of, checking every index, or `self` if it is one."""
         function = undecorated(self.function)
         if isinstance(function, types.FunctionType) and fingerprint(self.function).decorated:

@@ -27,7 +27,7 @@ class Inputs(NamedTuple):
     kwargs: Mapping[str, Any] = {}
     data_name: str = "data"
 
-    def choices(self) -> list["Inputs"]:
+    def choices(self) -> list[Inputs]:
         """Return what to offer a function that may do without the data, or without args and kwargs."""
         return [self, Inputs(self.data), Inputs(None, self.args, self.kwargs), Inputs()]
 
@@ -142,7 +142,7 @@ class Caller:
                 with np.errstate(all="ignore"):
                     found = call(theta)
                 values = np.hstack([*found.values()] if isinstance(found, dict) else [found]).astype(float)
-            except (Exception, SystemExit):
+            except Exception, SystemExit:
                 continue
             if values.size in sizes and found is not None:
                 return values

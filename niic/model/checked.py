@@ -221,7 +221,7 @@ class Routine:
                     self._interpret(theta)
             except IndexError as error:  # whatever On_error says, since the decorated helper would not raise
                 raise errors.raised(self.name, error, errors.show_point(self.names, theta)) from error
-            except (Exception, SystemExit):  # it may need its decorators
+            except Exception, SystemExit:  # it may need its decorators
                 return
 
     def _against_strict(self, points: Matrix, tolerance: Tolerance) -> str | None:

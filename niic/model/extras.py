@@ -81,7 +81,7 @@ def predict(given: Any, caller: Caller) -> Callable[[Matrix, Any], Matrix] | Non
         def one(theta: Any) -> Any:
             try:
                 curve = function(theta.copy(), np.array(x))
-            except (TypeError, ValueError):  # written for one x at a time
+            except TypeError, ValueError:  # written for one x at a time
                 return [function(theta.copy(), each) for each in x]
             return np.full(len(x), curve) if np.ndim(curve) == 0 else curve
 

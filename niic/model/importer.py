@@ -22,7 +22,7 @@ _lock = threading.RLock()
 class _Loader(importlib.machinery.SourceFileLoader):
     """Always reads the source. Python trusts a .pyc after an edit that keeps the size and the second."""
 
-    def __init__(self, name: str, path: str, project: "Project") -> None:
+    def __init__(self, name: str, path: str, project: Project) -> None:
         super().__init__(name, path)
         self.project = project
 

@@ -195,16 +195,16 @@ def _assemble(
     if derived_names and parts.derived is None:
         derived = extras.blobs(built)
     notes = [*caller.notes, *built.notes, *(factor.notes if factor else ()), *compile_transform(priors)]
-    has_points = table is not None and table.shape[1] > 1
-    if predict and not has_points:
+    x = table[:, 0] if table is not None and table.shape[1] > 1 else None
+    if predict and x is None:
         notes.append("predict will not be used, since niic sees no x and y. Pass them as the data.")
     possible = tried[np.isfinite(values)]
     if len(possible):
         fullest = np.argsort(-possible[:, count.place], kind="stable") if count else np.arange(len(possible))
         symmetry.check(blocks, count, built, factor, possible[fullest[:2]])
         derived(possible[:1])
-        if predict and has_points:
-            x = table[np.isfinite(table[:, 0]), 0].astype(float)
+        if predict and x is not None:
+            x = x[np.isfinite(x)].astype(float)
             if x.size:  # a slip found only after the run could not be mended without running again
                 predict(possible[:1], np.linspace(x.min(), x.max(), 5))
     elif len(tried):

@@ -75,5 +75,5 @@ def cores() -> int:
     try:
         quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
         return min(count, math.ceil(int(quota) / int(period)))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return count

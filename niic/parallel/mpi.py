@@ -199,7 +199,7 @@ class World:
             self._wait(lambda: self._comm.Iprobe(status=status))
         return status.source if wait or self._comm.Iprobe(status=status) else None
 
-    def gatherer(self, table: "Matrix", parts: list[tuple[int, int]]) -> Callable[[], None]:
+    def gatherer(self, table: Matrix, parts: list[tuple[int, int]]) -> Callable[[], None]:
         """Return a function by which the first ranks, each owning one of `parts`, complete `table`."""
         if len(parts) not in self._groups:
             self._groups[len(parts)] = self._comm.Create_group(self._comm.group.Incl(range(len(parts))))

@@ -107,7 +107,7 @@ class _Parent(World):
     def guard(self) -> Iterator[None]:
         try:
             yield
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             self.broken.wait(10 * WATCH_SECONDS)
             self.kill()
             raise MachineError(
@@ -120,7 +120,7 @@ class _Parent(World):
 
 
 @contextlib.contextmanager
-def started(size: int, load: Callable[[], "Model"]) -> Iterator["Leader"]:
+def started(size: int, load: Callable[[], Model]) -> Iterator[Leader]:
     """Start all but the first of so many workers, send `load` to each, and end them afterwards."""
     from niic import watchdog
     from niic.parallel import ranks

@@ -95,7 +95,7 @@ class Leader:
         return self.world.with_cores if model.thread_safe else self.world.size
 
     @contextlib.contextmanager
-    def begin(self, model: Model, prior: Prior) -> Iterator["Leader"]:
+    def begin(self, model: Model, prior: Prior) -> Iterator[Leader]:
         with self.world.guard():
             self.world.send(None, range(self.size, self.usable(model)))
         self.size = self.usable(model)

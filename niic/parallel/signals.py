@@ -12,7 +12,7 @@ from niic.watchdog import ECHO
 NAMES = ("SIGINT", "SIGTERM", "SIGUSR1")
 
 
-_entered: list["Signals"] = []  # those that have set handlers
+_entered: list[Signals] = []  # those that have set handlers
 _forking = threading.local()
 
 
@@ -24,7 +24,7 @@ class Signals:
         self._time = 0.0
         self._former: dict[int, Any] = {}
 
-    def __enter__(self) -> "Signals":
+    def __enter__(self) -> Signals:
         if threading.current_thread() is threading.main_thread():
             for number in (getattr(signal, name) for name in NAMES if hasattr(signal, name)):
                 self._former[number] = signal.signal(number, self._note)

@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from queue import SimpleQueue
-from typing import TypeVar
 
 import numpy as np
 
@@ -16,8 +15,6 @@ from niic.parallel import batches, blas_threads, launcher
 from niic.parallel.base import Explain, Order, Outcome, combine, work
 from niic.parallel.thread_count import Headcount
 from niic.state import CALLS, Link, Points, Target, Values
-
-T = TypeVar("T")
 
 SHORTEST_PIECE = 3e-4  # seconds; waking a thread and the Python around a piece take a quarter of this
 
@@ -36,7 +33,7 @@ class Threads:
         self._cores = launcher.cores()
         self._limits = contextlib.ExitStack()
 
-    def __enter__(self) -> "Threads":
+    def __enter__(self) -> Threads:
         if self.size > 1:
             self._limits.enter_context(blas_threads.sharing(self._cores // self.size))
         return self
@@ -84,7 +81,7 @@ class Threads:
         tasks = [functools.partial(work, self.target, self.explain, order, link) for link in links]
         return combine(self._at_once(tasks, lambda: barrier.withdraw(board)))
 
-    def _at_once(self, tasks: Sequence[Callable[[], T]], abandon: Callable[[], object]) -> list[T]:
+    def _at_once[T](self, tasks: Sequence[Callable[[], T]], abandon: Callable[[], object]) -> list[T]:
         """Give each task a thread. If one raises, `abandon` must make the others return soon."""
         while len(self._helpers) < len(tasks) - 1:
             inbox: SimpleQueue = SimpleQueue()

@@ -3,10 +3,10 @@
 import copy
 import itertools
 import math
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
+import corner
 import numpy as np
 from matplotlib.lines import Line2D
 
@@ -15,9 +15,6 @@ from niic.plots import canvas, scales
 from niic.plots.canvas import COLOURS, GREY, RED, SIZE, Axes, Figure, Quantity
 from niic.plots.scales import Scale
 from niic.stats.digits import interval
-
-with warnings.catch_warnings(action="ignore", category=FutureWarning):  # from ArviZ, which corner loads
-    import corner
 
 LEVELS = (0.683, 0.954)  # of the mass inside the contours
 QUANTILES = (0.16, 0.5, 0.84)
@@ -73,7 +70,7 @@ def plot(
             _title(axes, quantity, side, options)
     if fresh:
         _letter(figure, panels, found, side, options)
-        _key(figure, key if overlaid else {}, note, np.isfinite(marks).any(), style, count)
+        _key(figure, key if overlaid else {}, note, bool(np.isfinite(marks).any()), style, count)
     return figure
 
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def save_all(
-    figures: dict[str, Callable[[], "Figure"]], folder: Path, format: str = "png", overwrite: bool = False
+    figures: dict[str, Callable[[], Figure]], folder: Path, format: str = "png", overwrite: bool = False
 ) -> list[Path]:
     """Draw each figure, write it under its name, and return the paths."""
     if not figures:

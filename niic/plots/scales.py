@@ -54,7 +54,9 @@ def scale(samples: list[Vector], log: bool | None = None) -> Scale:
     bins = int(np.clip(1.1 * distinct ** (1 / 3), 12, 45))
     whole = (pooled == pooled.round()).all() and np.abs(pooled).max() < 1e9
     if log is None:
-        log = not whole and pooled.min() > 0 and (any(map(spans_decades, samples)) or _far_apart(samples))
+        log = bool(not whole and pooled.min() > 0) and (
+            any(map(spans_decades, samples)) or _far_apart(samples)
+        )
     peaks = [peak for values in samples for peak in _peaks(np.log10(values) if log else values)]
     low, high = min(peak[0] for peak in peaks), max(peak[1] for peak in peaks)
     if whole and not log:  # each bin holds as many whole numbers as the next

@@ -4,6 +4,7 @@ The call is written out as source text, such as `function(theta[0], theta[1:9])`
 to the same code as unpacking by hand. The text holds only indices and the function's own argument names.
 """
 
+import annotationlib
 import inspect
 import types
 from collections.abc import Callable, Mapping, Sequence
@@ -38,9 +39,14 @@ class UnknownArgument(Exception):
     """The function needs an argument, named in `args[0]`, for which there is no value."""
 
 
+def declared(function: Callable[..., Any]) -> inspect.Signature:
+    """Annotations may name things that exist only for a type checker, so they are left as text."""
+    return inspect.signature(function, annotation_format=annotationlib.Format.STRING)
+
+
 def signature(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
     try:
-        return inspect.signature(undecorated(function)).parameters
+        return declared(undecorated(function)).parameters
     except ValueError:  # a built-in that does not tell
         return {}
 

@@ -34,7 +34,7 @@ class Map(NamedTuple):
     forward: Callable[[Vector, Any], None]
     backward: Callable[[Vector, Any], None]
     argument: Any  # arrays and numbers, or a function that gives the argument from theta
-    compilable: "Map | None" = None  # the same map for numba, where that must be written differently
+    compilable: Map | None = None  # the same map for numba, where that must be written differently
     source: Any = None  # the user's function behind it
 
 

@@ -68,7 +68,7 @@ class Priors:
             for theta in self.draw_bases(CHECK_DRAWS, np.random.default_rng(0)):
                 self.transform(theta, strict=True)
 
-    def fixing(self, bases: Mapping[int, float]) -> "Priors":
+    def fixing(self, bases: Mapping[int, float]) -> Priors:
         """Return the same priors, with the bases at these places fixed at these values."""
         other = copy.copy(self)
         other._bases = [

@@ -27,14 +27,14 @@ TRUSTED_ERROR = 0.02
 NEGLIGIBLE = 1e-3  # the share of the mass, where it is thinnest, beside which NaN does no harm
 
 
-def _one_thread(model: "Model", prior: Prior) -> Threads:
+def _one_thread(model: Model, prior: Prior) -> Threads:
     return Threads(model.target(prior), model.error, 1, None)
 
 
 def evaluate(
-    model: "Model",
+    model: Model,
     points: int | None = None,
-    workers: Callable[["Model", Prior], AbstractContextManager[Team]] = _one_thread,
+    workers: Callable[[Model, Prior], AbstractContextManager[Team]] = _one_thread,
 ) -> EvaluatedGrid:
     """Integrate over a grid that is even in each parameter, or in its logarithm or normal score."""
     priors = model.priors
@@ -115,7 +115,7 @@ def _checked(points: int | None, dimensions: int) -> int:
 
 
 def _cover(
-    model: "Model", team: Team, prior: Prior, points: int, factor_only: bool = False
+    model: Model, team: Team, prior: Prior, points: int, factor_only: bool = False
 ) -> tuple[CubeDensity, Integral, bool]:
     """Integrate over ever more of the priors' tails, and say whether the mass still presses on the edge."""
     calls = 0

@@ -21,7 +21,7 @@ class CubeDensity:
     """The cube spans `lower` to `upper` in the coordinates of `prior`."""
 
     def __init__(
-        self, model: "Model", team: Team, prior: Prior, lower: Vector, upper: Vector, factor_only: bool
+        self, model: Model, team: Team, prior: Prior, lower: Vector, upper: Vector, factor_only: bool
     ) -> None:
         self.model, self.team, self.prior, self.factor_only = model, team, prior, factor_only
         self.lower, self.span = lower, upper - lower

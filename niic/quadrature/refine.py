@@ -43,7 +43,7 @@ class Judged(NamedTuple):
     log_risk: Vector  # ln of the error that its mass could have
     axis: Indices  # along which to cut it
 
-    def only(self, chosen: np.ndarray) -> "Judged":
+    def only(self, chosen: np.ndarray) -> Judged:
         rows = np.flatnonzero(chosen)
         return self if rows.size == chosen.size else Judged._make(field.take(rows, axis=0) for field in self)
 

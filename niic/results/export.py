@@ -2,7 +2,6 @@
 
 import csv
 import json
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -48,8 +47,7 @@ def write(result: Posterior, summary: Summary, path: Path, overwrite: bool) -> N
 def to_arviz(result: Posterior, summary: Summary) -> Any:
     _require_draws(result)
     try:
-        with warnings.catch_warnings(action="ignore", category=FutureWarning):  # ArviZ's news of its plans
-            import arviz
+        import arviz
     except ImportError as error:
         raise InputError("This needs ArviZ. Install it with: pip install 'niic[arviz]'") from error
     # ArviZ keeps two names for its own axes, and netCDF has no room for a slash.
@@ -70,7 +68,7 @@ def to_arviz(result: Posterior, summary: Summary) -> Any:
     if "observed_names" in stored:
         names = [name.replace("/", "∕") for name in stored["observed_names"].tolist()]
         groups["observed_data"] = {name: stored[f"observed{k}"] for k, name in enumerate(names)}
-    data = arviz.from_dict(**groups) if arviz.__version__.startswith("0.") else arviz.from_dict(groups)
+    data = arviz.from_dict(groups)
     about = {
         "inference_library": "niic",
         "inference_library_version": __version__,
@@ -112,9 +110,7 @@ def _quantities(result: Posterior, reserved: list[str], vectors: bool = False) -
 
 def _netcdf(result: Posterior, summary: Summary, path: Path) -> None:
     # HDF5 crashes if a write fails, as on a full disk, so it is given only memory to write to.
-    data = to_arviz(result, summary)
-    tree = data.to_datatree() if hasattr(data, "to_datatree") else data
-    path.write_bytes(tree.to_netcdf(engine="h5netcdf"))
+    path.write_bytes(to_arviz(result, summary).to_netcdf(engine="h5netcdf"))
 
 
 def _npz(result: Posterior, summary: Summary, path: Path) -> None:

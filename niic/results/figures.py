@@ -31,7 +31,7 @@ AUTOCORRELATION_NUMBERS = 1_000_000
 
 def corner(
     runs: dict[str, Posterior], names: Names, labels: Any, truths: Any, options: dict[str, Any]
-) -> "Figure":
+) -> Figure:
     from niic.plots import corner
 
     first, *others = runs.values()
@@ -68,7 +68,7 @@ def corner(
     return corner.plot(quantities, [by_name(truths).get(name) for name in shown], "\n".join(notes), options)
 
 
-def trace(posterior: Posterior, names: Names) -> "Figure":
+def trace(posterior: Posterior, names: Names) -> Figure:
     from niic.plots import canvas, chains
 
     shown, kept = _chosen(posterior, names, MOST_PANELS), posterior.selection.kept
@@ -78,7 +78,7 @@ def trace(posterior: Posterior, names: Names) -> "Figure":
     return chains.trace([*_quantities(posterior, draws, shown), height], _iterations(posterior, draws), first)
 
 
-def autocorrelations(posterior: Posterior, names: Names) -> "Figure":
+def autocorrelations(posterior: Posterior, names: Names) -> Figure:
     """Show unthinned draws from the start if they span many autocorrelation times, else thin them all."""
     from niic.plots import chains
 
@@ -96,7 +96,7 @@ def autocorrelations(posterior: Posterior, names: Names) -> "Figure":
     return chains.autocorrelations(_quantities(posterior, draws, shown), spacing)
 
 
-def lags(posterior: Posterior, names: Names, lag: int) -> "Figure":
+def lags(posterior: Posterior, names: Names, lag: int) -> Figure:
     from niic.plots import chains
 
     shown, kept = _chosen(posterior, names, MOST_PANELS), posterior.selection.kept
@@ -108,7 +108,7 @@ def lags(posterior: Posterior, names: Names, lag: int) -> "Figure":
     return chains.lags(now, later, lag)
 
 
-def tuning(posterior: Posterior) -> "Figure":
+def tuning(posterior: Posterior) -> Figure:
     from niic.plots import tuning
 
     run, history = posterior.run, posterior.run.history()
@@ -120,7 +120,7 @@ def tuning(posterior: Posterior) -> "Figure":
     return tuning.ladder_history(history, free, stack, run.report.get("tuning_end"))
 
 
-def counts(posterior: Posterior) -> "Figure":
+def counts(posterior: Posterior) -> Figure:
     from niic.plots import canvas, counts
 
     run, draws = posterior.run, posterior.studied
@@ -138,7 +138,7 @@ def counts(posterior: Posterior) -> "Figure":
 
 def predictions(
     posterior: Posterior, period: Any, epoch: Any, errors: Any, labels: tuple[Any, Any]
-) -> "Figure":
+) -> Figure:
     from niic.plots import canvas, predict
 
     stored = posterior.extras
@@ -226,7 +226,7 @@ def _chosen(posterior: Posterior, names: Names, most: int | None, derived: bool 
 
 def _with_derived(
     posterior: Posterior, names: list[str], every_draw: bool, like: Posterior
-) -> list["Quantity"]:
+) -> list[Quantity]:
     """Return parameters and derived quantities at the same draws."""
     derived, kept = posterior.derived_series(), posterior.selection.kept
     if any(name in derived for name in names):
@@ -243,7 +243,7 @@ def _quantities(
     names: list[str],
     derived: dict[str, Matrix] | None = None,
     like: Posterior | None = None,
-) -> list["Quantity"]:
+) -> list[Quantity]:
     """Return these quantities at `draws`, with blocks sorted, and angles on the turn that suits `like`."""
     from niic.plots.canvas import Quantity
 

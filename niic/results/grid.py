@@ -39,16 +39,16 @@ class GridResult(GridPosterior):
     def __repr__(self) -> str:
         return report.grid(self.summary())
 
-    def figures(self) -> dict[str, Callable[[], "Figure"]]:
+    def figures(self) -> dict[str, Callable[[], Figure]]:
         return {"joint": self.plot_joint, "marginals": self.plot_marginals}
 
-    def plot_joint(self) -> "Figure":
+    def plot_joint(self) -> Figure:
         """Draw the joint density of each pair of parameters, whole and zoomed."""
         from niic.plots import grid
 
         return grid.joint(self)
 
-    def plot_marginals(self) -> "Figure":
+    def plot_marginals(self) -> Figure:
         """Draw each parameter's density and distribution function."""
         from niic.plots import grid
 

@@ -26,23 +26,23 @@ class Result(Posterior):
     """The draws of a run, with their summary, figures and export."""
 
     @classmethod
-    def from_folder(cls, path: str | os.PathLike[str], burn: int | None = None) -> "Result":
+    def from_folder(cls, path: str | os.PathLike[str], burn: int | None = None) -> Result:
         """Open a folder written by niic or Nii-C. `burn` replaces the search for a burn-in."""
         return cls(saved_run.from_folder(Path(path).absolute()), burn, Path(path))
 
     @classmethod
     def from_memory(
         cls, record: dict[str, Any], chains: dict[int, Matrix], history: History, extras: Extras | None = None
-    ) -> "Result":
+    ) -> Result:
         return cls(saved_run.from_memory(record, chains, history, extras or {}))
 
-    def discard(self, burn: int) -> "Result":
+    def discard(self, burn: int) -> Result:
         """Return the same run without the first `burn` saved draws of each chain."""
         other = Result(self.run, burn, self.folder)
         other.extras = self.extras
         return other
 
-    def mode(self, k: int) -> "Result":
+    def mode(self, k: int) -> Result:
         """Return the draws in mode `k` of the summary. The modes are counted from 0, the heaviest."""
         labels = heaviest_first(self.modes.label(self.points(self.studied))) if self.selection.kept else []
         count = len(labels)
@@ -51,7 +51,7 @@ class Result(Posterior):
             raise InputError(f"There is no mode {k!r}. {have}.")
         return Result(part(self, self.modes.label(self.samples) == labels[k], f"mode {k}", self.reasons))
 
-    def given(self, n: int) -> "Result":
+    def given(self, n: int) -> Result:
         """Return the draws with `n` blocks in use, and the evidence of the model with just so many."""
         if self.run.count is None:
             raise InputError(
@@ -103,7 +103,7 @@ class Result(Posterior):
         labels: Mapping[str, str] | Sequence[str] | None = None,
         truths: Mapping[str, float] | Sequence[float] | None = None,
         **options: Any,
-    ) -> "Figure":
+    ) -> Figure:
         """Draw histograms and 2-D densities, with each median and 68% interval.
 
         `labels`, which may hold mathtext, and `truths` go by name, or in the order of the names.
@@ -111,18 +111,18 @@ class Result(Posterior):
         """
         return figures.corner({"": self}, names, labels, truths, options)
 
-    def plot_trace(self, names: Sequence[str] | None = None) -> "Figure":
+    def plot_trace(self, names: Sequence[str] | None = None) -> Figure:
         """Draw the β = 1 chains against the iteration, with the discarded part shaded."""
         return figures.trace(self, names)
 
-    def plot_autocorrelation(self, names: Sequence[str] | None = None) -> "Figure":
+    def plot_autocorrelation(self, names: Sequence[str] | None = None) -> Figure:
         return figures.autocorrelations(self, names)
 
-    def plot_lag(self, names: Sequence[str] | None = None, lag: int = 1) -> "Figure":
+    def plot_lag(self, names: Sequence[str] | None = None, lag: int = 1) -> Figure:
         """Draw each draw against the one `lag` saved draws later."""
         return figures.lags(self, names, lag)
 
-    def plot_tuning(self) -> "Figure":
+    def plot_tuning(self) -> Figure:
         """Draw how the run went: the search and ln Z by round, or the ladder and the proposal widths."""
         return figures.tuning(self)
 
@@ -133,7 +133,7 @@ class Result(Posterior):
         errors: Any = None,
         xlabel: str | None = None,
         ylabel: str | None = None,
-    ) -> "Figure":
+    ) -> Figure:
         """Draw the credible band of the model's `predict` over the data, and the residuals.
 
         `period` folds the figure, with phase 0 at `epoch`. Each is a number, or a name, which stands for its
@@ -141,11 +141,11 @@ class Result(Posterior):
         """
         return figures.predictions(self, period, epoch, errors, (xlabel, ylabel))
 
-    def plot_counts(self) -> "Figure":
+    def plot_counts(self) -> Figure:
         """Draw the probability of each number of blocks, and where the blocks in use lie."""
         return figures.counts(self)
 
-    def figures(self) -> dict[str, Callable[[], "Figure"]]:
+    def figures(self) -> dict[str, Callable[[], Figure]]:
         """Return, by file name, the method for each figure for which the run has the material."""
         drawn = len(self.selection.kept) > 1
         possible = dict.fromkeys(["corner", "trace", "autocorrelation", "lag"], drawn)

@@ -33,7 +33,7 @@ def plot_corner(
     labels: Mapping[str, str] | Sequence[str] | None = None,
     truths: Mapping[str, float] | Sequence[float] | None = None,
     **options: Any,
-) -> "Figure":
+) -> Figure:
     """Lay the posteriors of several runs over each other, in the quantities that they share.
 
     Runs are results or their folders; the keys of a dictionary name them in the legend. The other arguments

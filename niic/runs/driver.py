@@ -58,7 +58,7 @@ class Completed:
         return Completed, tuple(getattr(self, field.name) for field in dataclasses.fields(self))
 
 
-def lead(make_job: Callable[[], Job], options: Options, ranks: "Leader | None") -> Completed:
+def lead(make_job: Callable[[], Job], options: Options, ranks: Leader | None) -> Completed:
     display = Display(options.progress is not False, 0.0 if options.progress else QUIET_SECONDS, bool(ranks))
     try:
         return _run(make_job(), options, display, ranks)
@@ -67,7 +67,7 @@ def lead(make_job: Callable[[], Job], options: Options, ranks: "Leader | None") 
 
 
 @watchdog.watching()
-def _run(job: Job, options: Options, display: Display, ranks: "Leader | None") -> Completed:
+def _run(job: Job, options: Options, display: Display, ranks: Leader | None) -> Completed:
     began, settings = time.monotonic(), job.settings
     _check(options, job)
     workers = Workers(job, options, ranks, display.note)
@@ -118,7 +118,7 @@ def _headline(first: start.Start, workers: str) -> str:
     return f"{verb}: {first.record['algorithm']}, seed {first.record['seed']}, {workers}."
 
 
-def _close(stop: loop.Stop, tuner: Tuner, team: Team, sink: Sink, model: "Model") -> NiicError | None:
+def _close(stop: loop.Stop, tuner: Tuner, team: Team, sink: Sink, model: Model) -> NiicError | None:
     """Check the model once more and write the last checkpoint. Return whatever went wrong first."""
     if not (stop.error or model.interrupted):
         report = tuner.report()
@@ -136,7 +136,7 @@ def _close(stop: loop.Stop, tuner: Tuner, team: Team, sink: Sink, model: "Model"
     return stop.error
 
 
-def _with_extras(done: Completed, model: "Model", tuner: Tuner) -> Completed:
+def _with_extras(done: Completed, model: Model, tuner: Tuner) -> Completed:
     """Add the data, and what `derived`, `predict` and `pointwise` give, while the model is at hand."""
     if not (model.derived_names or model.predict or model.pointwise or model.observed or model.count):
         return done

@@ -25,7 +25,7 @@ class Job:
     """The settings, which are quick to check, and the means to load the model, which may take seconds."""
 
     settings: Settings
-    loader: Callable[[Say], "Model"]
+    loader: Callable[[Say], Model]
     sources: list[Path] = dataclasses.field(default_factory=list)  # the files read, besides the model's
     shape: tuple[int, ...] = ()  # of the data file's table, once it is loaded
     start: Any = None  # what Python gave as start=, if that is no path
@@ -36,7 +36,7 @@ class Job:
         else:
             self.settings.check_takes_start()
 
-    def load(self, say: Say, resuming: bool = False) -> "Model":
+    def load(self, say: Say, resuming: bool = False) -> Model:
         model = self.loader(say)
         if resuming and self.settings.results_dir:
             model.use_builds(_stored_builds(self.settings.results_dir))
@@ -50,7 +50,7 @@ class Job:
             )
         return model
 
-    def copies(self, model: "Model") -> dict[str, Path]:
+    def copies(self, model: Model) -> dict[str, Path]:
         """Return the input files by the names of their copies, which keep their places where they can."""
         home = os.path.abspath(self.settings.folder or ".")
         copies: dict[str, Path] = {}
@@ -84,7 +84,7 @@ def take_start(keys: dict[str, Any]) -> tuple[dict[str, Any], Any]:
 def from_ini(path: Path, overrides: Iterable[str], start: Any = None) -> Job:
     file = ini.read(path, list(overrides))
 
-    def loader(say: Say) -> "Model":
+    def loader(say: Say) -> Model:
         watchdog.current().limit(file.settings.max_seconds)
         for note in file.notes:
             say(note)
@@ -114,7 +114,7 @@ def from_functions(keys: dict[str, Any], *functions: Any, vectorized: Any = Fals
         if name in settings.given:
             raise settings.refusal(name, "is for input.ini. Pass the data as data=, or use niic.run.")
 
-    def loader(say: Say) -> "Model":
+    def loader(say: Say) -> Model:
         watchdog.current().limit(settings.max_seconds)
         for note in settings.notes:
             say(note)

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from niic.errors import MachineError
 from niic.parallel import launcher
@@ -12,8 +12,6 @@ if TYPE_CHECKING:
     from niic.parallel.ranks import Leader
     from niic.runs.driver import Completed
     from niic.runs.job import Job
-
-T = TypeVar("T")
 
 
 def rank() -> int:
@@ -27,7 +25,7 @@ def rank() -> int:
     return (launched and launched.rank) or 0
 
 
-def from_leader(make: Callable[[], T]) -> T:
+def from_leader[T](make: Callable[[], T]) -> T:
     """Return on every rank what `make` returns on rank 0. The others import NumPy meanwhile."""
     launched = launcher.detect()
     if launched is None:
@@ -46,10 +44,10 @@ def from_leader(make: Callable[[], T]) -> T:
     return value
 
 
-def run(make_job: Callable[[], "Job"], options: Options, conclude: Callable[["Completed"], T]) -> T:
+def run[T](make_job: Callable[[], Job], options: Options, conclude: Callable[[Completed], T]) -> T:
     """Carry out a run, and return on every rank what `conclude` makes of it on the leading process."""
 
-    def lead(ranks: "Leader | None") -> T:
+    def lead(ranks: Leader | None) -> T:
         from niic.runs import driver  # the other ranks are spared this import
 
         return conclude(driver.lead(make_job, options, ranks))
@@ -58,7 +56,7 @@ def run(make_job: Callable[[], "Job"], options: Options, conclude: Callable[["Co
     return together(make_job, lead) if options.pool is None else lead(None)
 
 
-def together(make_job: Callable[[], "Job"], lead: Callable[["Leader | None"], T]) -> T:
+def together[T](make_job: Callable[[], Job], lead: Callable[[Leader | None], T]) -> T:
     """Call `lead` on the leading process, and return or raise on every rank what it did."""
     launched = launcher.detect()
     if launched is None:

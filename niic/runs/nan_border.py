@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from niic.model.model import Model
 
 
-def reasons(model: "Model", point: list[float] | None) -> list[str]:
+def reasons(model: Model, point: list[float] | None) -> list[str]:
     """Return why a result is not converged, given a theta at the border of the NaN, if there is one."""
     if point is None:
         return []
@@ -29,7 +29,7 @@ def reasons(model: "Model", point: list[float] | None) -> list[str]:
     ]
 
 
-def _in_python(routine: "Routine", theta: Vector) -> str:
+def _in_python(routine: Routine, theta: Vector) -> str:
     """Machine code goes on with NaN where the interpreter says what went wrong."""
     if routine.source is None or routine.too_slow_to_interpret:
         return ""

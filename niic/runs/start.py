@@ -30,7 +30,7 @@ class Start(NamedTuple):
     complete: bool = False  # the folder already holds all that is asked for, and is to be left as it is
 
 
-def fresh(job: Job, model: "Model", say: Say) -> Start:
+def fresh(job: Job, model: Model, say: Say) -> Start:
     settings = job.settings
     points = None if job.start is None else start_points.read(job.start, settings, model.priors, say)
     seed = settings.init_rand_seed if settings.init_rand_seed > 0 else 1 + int.from_bytes(os.urandom(6))
@@ -42,7 +42,7 @@ def fresh(job: Job, model: "Model", say: Say) -> Start:
     )
 
 
-def resumed(job: Job, model: "Model", results: ResultsDir, say: Say) -> Start:
+def resumed(job: Job, model: Model, results: ResultsDir, say: Say) -> Start:
     found, fault = resume.latest(results.path)
     old = found.record
     settings = resume.with_old_defaults(job.settings, old)
@@ -76,7 +76,7 @@ def resumed(job: Job, model: "Model", results: ResultsDir, say: Say) -> Start:
 
 
 def open_sink(
-    start: Start, job: Job, model: "Model", results: ResultsDir | None, overwrite: bool, say: Say
+    start: Start, job: Job, model: Model, results: ResultsDir | None, overwrite: bool, say: Say
 ) -> Sink:
     """Return where the draws go. This is the first step that changes the disk."""
     if results is None:
@@ -91,7 +91,7 @@ def open_sink(
     return folder
 
 
-def _create(start: Start, job: Job, model: "Model", results: ResultsDir, overwrite: bool) -> Folder:
+def _create(start: Start, job: Job, model: Model, results: ResultsDir, overwrite: bool) -> Folder:
     tuner, record = start.tuner, start.record
     update(record, tuner)
     copies, lengths = job.copies(model), empty_files(record, tuner)
@@ -135,7 +135,7 @@ def _reopen(start: Start, lengths: dict[str, int], results: ResultsDir, say: Say
     return folder
 
 
-def new_record(settings: Settings, model: "Model", seed: int) -> dict[str, Any]:
+def new_record(settings: Settings, model: Model, seed: int) -> dict[str, Any]:
     """Return the content of run.json, but for what the tuner adds."""
     names = list(model.priors.names)
     return {

@@ -112,7 +112,7 @@ def _of_table(path: Path, priors: Priors, label: str) -> Columns:
 def _numbers(values: Any, label: str) -> np.ndarray:
     try:
         return np.asarray(values, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{label} must be made of numbers, not {values!r:.80}.") from None
 
 

@@ -1,5 +1,6 @@
 """From what the user asked for to a team of threads, processes or ranks, or the user's pool."""
 
+import annotationlib
 import contextlib
 import functools
 import io
@@ -32,7 +33,7 @@ BUSY_ENOUGH = 0.5  # of their time in the model; workers that spend less are too
 class Workers:
     """Made before the model is loaded, so that other processes get it as it was before any call."""
 
-    def __init__(self, job: Job, options: Options, ranks: "Leader | None", say: Say) -> None:
+    def __init__(self, job: Job, options: Options, ranks: Leader | None, say: Say) -> None:
         _check(options)
         self._options, self._ranks, self._say = options, ranks, say
         self._processes = 1 if ranks else int(options.processes or 1)
@@ -40,7 +41,7 @@ class Workers:
         self.description = ""
 
     @contextlib.contextmanager
-    def team(self, model: "Model", prior: Prior, chains: int | None = None) -> Iterator[Team]:
+    def team(self, model: Model, prior: Prior, chains: int | None = None) -> Iterator[Team]:
         """An algorithm that has `chains` can give work to no more workers than that."""
         options, size = self._options, self._ranks.world.size if self._ranks else self._processes
         name = "ranks" if self._ranks else "processes"
@@ -61,14 +62,14 @@ class Workers:
             else:
                 yield held.enter_context(self._threads(model, prior))
 
-    def _started(self, size: int) -> contextlib.AbstractContextManager["Leader"]:
+    def _started(self, size: int) -> contextlib.AbstractContextManager[Leader]:
         from niic.parallel import processes
 
         assert self._load
         return processes.started(size, self._load)
 
     @contextlib.contextmanager
-    def _timed(self, leader: "Leader", model: "Model", prior: Prior) -> Iterator[Team]:
+    def _timed(self, leader: Leader, model: Model, prior: Prior) -> Iterator[Team]:
         with leader.begin(model, prior):
             began = time.perf_counter()
             yield leader
@@ -80,7 +81,7 @@ class Workers:
             )
 
     @contextlib.contextmanager
-    def _pool(self, model: "Model", prior: Prior) -> Iterator[Team]:
+    def _pool(self, model: Model, prior: Prior) -> Iterator[Team]:
         from niic.parallel import pool
 
         assert self._load
@@ -93,7 +94,7 @@ class Workers:
                 )
             yield team
 
-    def _threads(self, model: "Model", prior: Prior) -> Threads:
+    def _threads(self, model: Model, prior: Prior) -> Threads:
         asked, cores = int(self._options.threads or self._options.processes or 0), launcher.cores()
         count = (asked or cores) if model.thread_safe else 1
         if count < asked:
@@ -129,7 +130,7 @@ def _check(options: Options) -> None:
         raise InputError("A Dask client's map gives futures. Give pool=client.get_executor().")
 
 
-def _packed(job: Job) -> "functools.partial[Model]":
+def _packed(job: Job) -> functools.partial[Model]:
     """Return a function that loads the job's model in any process, and that `pickle` can send."""
     import cloudpickle
 
@@ -139,8 +140,10 @@ def _packed(job: Job) -> "functools.partial[Model]":
         """A function takes along only the global variables that it reads, so the switch is sent apart."""
 
         def reducer_override(self, value: Any) -> Any:
-            if isinstance(value, types.FunctionType) and SWITCH in value.__globals__:
-                switches.append((value, value.__globals__[SWITCH]))
+            if isinstance(value, types.FunctionType):
+                _quote_unknown_annotations(value)
+                if SWITCH in value.__globals__:
+                    switches.append((value, value.__globals__[SWITCH]))
             return super().reducer_override(value)
 
     content = io.BytesIO()
@@ -154,7 +157,15 @@ def _packed(job: Job) -> "functools.partial[Model]":
     return functools.partial(_unpacked, content.getvalue())
 
 
-def _unpacked(content: bytes) -> "Model":
+def _quote_unknown_annotations(function: types.FunctionType) -> None:
+    """cloudpickle evaluates them, although they may name things that exist only for a type checker."""
+    try:
+        annotationlib.get_annotations(function)
+    except NameError:
+        function.__annotations__ = annotationlib.get_annotations(function, format=annotationlib.Format.STRING)
+
+
+def _unpacked(content: bytes) -> Model:
     try:
         loader, switches = pickle.loads(content)
     except Exception as error:

@@ -26,7 +26,7 @@ class Cut(NamedTuple):
     direction: Vector
     origin: Vector  # angles are taken within half a turn of it
     places: Vector
-    parts: list["Cut | int"]  # each is cut again, or is the mode of this number
+    parts: list[Cut | int]  # each is cut again, or is the mode of this number
 
     def side(self, x: Matrix, turns: Vector) -> Indices:
         return self.places.searchsorted(_centred(x, self.origin, turns) @ self.direction)

@@ -53,7 +53,7 @@ def _stretches(keys: Matrix, span: float) -> list[tuple[float, float]]:
     ordered = ordered[~np.isnan(ordered)]
     if ordered.size < 2:
         return [(value, value) for value in ordered.tolist()]
-    background = np.quantile(np.histogram(ordered, BINS)[0], BACKGROUND_BINS) * BINS / np.ptp(ordered)
+    background = float(np.quantile(np.histogram(ordered, BINS)[0], BACKGROUND_BINS) * BINS / np.ptp(ordered))
     if np.ptp(ordered) < WIDEST * span:
         background = 0.0
     found: list[tuple[float, float]] = []

@@ -10,7 +10,7 @@ import hashlib
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -19,8 +19,6 @@ from niic.state import Matrix
 from niic.storage import files, layout, printf
 from niic.storage.chains import NPY_HEADER, npy_header
 from niic.storage.sinks import Edited, draw_files
-
-T = TypeVar("T")
 
 DIGEST = "draws_digest"  # its key in run.json
 INHERITED = "inherited_draws"  # the key, for as long as the files hold the draws of a run of format 1
@@ -35,7 +33,7 @@ def waiting(path: Path, record: dict[str, Any]) -> Path:
     return path.with_name(layout.WAITING.replace("*", f"{path.name}.{record.get(DIGEST)}"))
 
 
-def opened(path: Path, record: dict[str, Any], read: Callable[[Path], T]) -> T:
+def opened[T](path: Path, record: dict[str, Any], read: Callable[[Path], T]) -> T:
     """Return what `read` makes of this record's file, wherever that is."""
     early = waiting(path, record)
     if early.exists():

@@ -11,7 +11,7 @@ def own_files(folder: Path) -> list[str]:
     """Return the names of the figures that are as niic wrote them, and last that of their list."""
     try:
         listed = dict(json.loads((folder / layout.FIGURE_LIST).read_bytes()))
-    except (OSError, ValueError, TypeError):
+    except OSError, ValueError, TypeError:
         return []
     present = (path for path in folder.iterdir() if path.name in listed and path.is_file())
     return [*(path.name for path in present if _digest(path) == listed[path.name]), layout.FIGURE_LIST]

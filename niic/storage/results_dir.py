@@ -30,7 +30,7 @@ class ResultsDir:
         if not os.access(nearest, os.W_OK | os.X_OK):
             raise InputError(f"results_dir cannot be {self.path}: {nearest} is not writable. Choose another.")
 
-    def __enter__(self) -> "ResultsDir":
+    def __enter__(self) -> ResultsDir:
         self.check_writable()
         if (self.path / layout.LOCK).exists():
             with files.writing(self.path):

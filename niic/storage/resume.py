@@ -38,7 +38,7 @@ def is_record(folder: Path, record: dict[str, Any]) -> bool:
     """Say whether run.json holds this record, so that no run has touched the folder since its checkpoint."""
     try:
         return bool(json.loads((folder / layout.RECORD).read_bytes()) == record)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False
 
 

@@ -88,6 +88,17 @@ def test_the_other_functions_take_names_too():
     assert any("predict will not be used" in note for note in model.notes)
 
 
+def test_annotations_may_name_what_only_a_type_checker_imports():
+    def by_name(a: Unimported, b) -> Unimported:  # noqa: F821
+        return a * b
+
+    def by_theta(theta: Unimported):  # noqa: F821
+        return theta[0] * theta[1]
+
+    for function in (by_name, by_theta):
+        assert from_functions(function, TWO).log_likelihood.value(THETA) == 1.125
+
+
 @pytest.mark.parametrize(
     ("text", "expected"),
     [

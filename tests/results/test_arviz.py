@@ -50,7 +50,6 @@ def test_ln_l_is_known_at_each_draw(result):
     assert result.summary()["modes"][0]["log_likelihood"] <= result.summary()["best"]["log_likelihood"]
 
 
-@pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_loo_is_the_exact_leave_one_out(result, tmp_path):
     arviz = pytest.importorskip("arviz")
     result.export(tmp_path / "draws.nc")
@@ -59,7 +58,7 @@ def test_loo_is_the_exact_leave_one_out(result, tmp_path):
     exact = stats.norm.logpdf(Y, (Y.sum() - Y) * variance, np.sqrt(1 + variance)).sum()
     # At 2,000 effective draws the Monte Carlo error is about 0.022, so one seed in 100,000 fails.
     # Scoring each observation without leaving it out would be 0.6 too high.
-    assert float(arviz.loo(data).elpd_loo) == pytest.approx(exact, abs=0.1)
+    assert float(arviz.loo(data).elpd) == pytest.approx(exact, abs=0.1)
     within = np.log(np.exp(data.log_likelihood["y"].values).mean(axis=(0, 1))).sum()
     assert within > exact + 0.3
     assert np.array_equal(data.observed_data["y"], Y) and np.array_equal(data.observed_data["x"], X)

@@ -22,7 +22,6 @@ def result():
     return result
 
 
-@pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_arviz_opens_the_netcdf_file_and_agrees(result, tmp_path):
     arviz = pytest.importorskip("arviz")
     result.export(tmp_path / "draws.nc")

@@ -24,14 +24,13 @@ SERIES = {
 }
 
 
-@pytest.mark.filterwarnings("ignore::FutureWarning")
 @pytest.mark.parametrize("name", SERIES)
 def test_ess_and_rhat_are_those_of_arviz(name):
     arviz = pytest.importorskip("arviz")
     series = SERIES[name]
     found = mixing(series)
     assert found.bulk == pytest.approx(arviz.ess(series, method="bulk"), rel=1e-4)
-    assert found.tail == pytest.approx(arviz.ess(series, method="tail"), rel=1e-4)
+    assert found.tail == pytest.approx(arviz.ess(series, method="tail", prob=(0.05, 0.95)), rel=1e-4)
     assert found.rhat == pytest.approx(arviz.rhat(series), rel=1e-5)
 
 

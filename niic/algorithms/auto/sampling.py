@@ -40,7 +40,7 @@ class PooledDraws(NamedTuple):
     weights: Vector  # they add up to the number of independent draws that the pool is worth
     walkers: Indices  # to which each was offered; the draws of different walkers are independent
 
-    def at(self, points: Matrix) -> "PooledDraws":
+    def at(self, points: Matrix) -> PooledDraws:
         """Return the same draws in other coordinates."""
         return self._replace(sample=self.sample._replace(points=points))
 

@@ -23,7 +23,7 @@ def examine(problem: Problem, state: State, rng: np.random.Generator) -> Calls[N
         yield from searching.measure(space, state, bumpy, rng)
         _choose_order(problem, state)
     found = [scans.no_rough(space.size)]
-    for column in np.setdiff1d(np.append(old.columns, bumpy), state.blocks):
+    for column in np.setdiff1d(np.append(old.columns, bumpy), state.blocks).tolist():
         new = yield from scans.measure(space, point, column, rng, space.columns)
         found.append(new if new.columns.size else take(old, old.columns == column))
     state.rough = scans.distinct(stack(found))

@@ -54,7 +54,7 @@ class Size:
         rows[:, LOG_PRIOR] -= self._log_prior
         self.run.absorb(values._replace(rows=rows))
 
-    def hints(self, other: "Size", rng: np.random.Generator) -> Matrix:
+    def hints(self, other: Size, rng: np.random.Generator) -> Matrix:
         """Return points like another size's best peak, with more blocks from the prior or each left out."""
         space, theirs = self.run.problem.space, other.run.stored.main.peaks
         top = theirs.shapes.means[[theirs.log_masses.argmax()]]

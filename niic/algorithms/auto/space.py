@@ -8,7 +8,7 @@ where rounding moves the point that the model is given.
 
 import math
 from collections.abc import Generator
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,11 +19,10 @@ from niic.kernel.evaluate import thetas
 from niic.priors.density import BELL, DENSITY, quantile
 from niic.state import LOG_LIKELIHOOD, LOG_PRIOR, Indices, Matrix, Prior, Vector
 
-T = TypeVar("T")
 lasting(Prior)
 
 # A computation that yields points in the standard coordinates, and is sent the rows of their `Values`.
-Calls = Generator[Matrix, Matrix, T]
+type Calls[T] = Generator[Matrix, Matrix, T]
 
 
 class Sample(NamedTuple):
@@ -106,7 +105,7 @@ class Space:
         self.limits = np.array([prior.lower, prior.upper, constants.MARGIN * (high - low)])
         self.centre, self.spread = middle, (right - left) / 2  # of a Gaussian that resembles the prior
 
-    def part(self, columns: Indices) -> "Space":
+    def part(self, columns: Indices) -> Space:
         """Return the space of only these coordinates."""
         return Space(self.prior.part(columns))
 

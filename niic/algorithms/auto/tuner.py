@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -22,8 +22,6 @@ from niic.parallel import blas_threads
 from niic.priors.prior_set import Priors
 from niic.state import LOG_LIKELIHOOD, NEVER_FINITE, Failure, Matrix, Points, Target, Values, Vector
 from niic.stats.jackknife import Estimate
-
-T = TypeVar("T")
 
 FACTOR_ESS = 2000  # the factor's own draws are thrown away, and this many give its mean to about 1%
 
@@ -279,7 +277,7 @@ class Auto(Tuner):
             whole and factor and Estimate(whole.value - factor.value, math.hypot(whole.error, factor.error))
         )
 
-    def _remembered(self, function: Callable[[Problem, State], T], problem: Problem, state: State) -> T:
+    def _remembered[T](self, function: Callable[[Problem, State], T], problem: Problem, state: State) -> T:
         """A state is replaced and never changed, so what is worked out from it holds until then."""
         key, goal = (function, state is self.stored.factor), (problem.target_ess, problem.weight)
         if key not in self._known or self._known[key][0] is not state or self._known[key][1] != goal:

@@ -80,7 +80,8 @@ def test_the_same_check_sees_joint_factors_that_are_left_out():
     assert abs(integral_of_the_prior(made_up()._replace(joint=()))) > 10
 
 
-def least_p_value():
+def least_p_value(monkeypatch):
+    monkeypatch.setattr(constants, "FOLLOWING_STEPS", 1)  # which still gives each ridge five
     rng = np.random.default_rng(2)
     start, exact = (in_order(SPACE.draw(20_000, rng), BLOCKS) for _ in range(2))
     sample = on_the_prior(SPACE.evaluate(start))
@@ -90,14 +91,14 @@ def least_p_value():
     return SPACE.size * min(stats.ks_2samp(*pair).pvalue for pair in zip(sample.points.T, exact.T))
 
 
-def test_a_sweep_keeps_the_posterior():
-    assert least_p_value() > 1e-4
+def test_a_sweep_keeps_the_posterior(monkeypatch):
+    assert least_p_value(monkeypatch) > 1e-4
 
 
 def test_the_same_check_sees_a_missing_hastings_ratio(monkeypatch):
     accept = sweeps.Walkers._accept
     monkeypatch.setattr(sweeps.Walkers, "_accept", lambda *args: accept(*args[:-1], 0 * args[-1]))
-    assert least_p_value() < 1e-9
+    assert least_p_value(monkeypatch) < 1e-9
 
 
 def test_pivots_tell_a_steady_block_from_one_that_passes_it():

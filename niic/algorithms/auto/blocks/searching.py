@@ -100,7 +100,7 @@ def needs_rebuilding(state: State) -> bool:
     """Blocks that mimic a signal between them are strongly coupled, so such a peak is tested again."""
     if not (state.block_search and len(state.blocks) > 2):
         return False
-    doubtful = state.draws is not None and trials.couplings(state).max() > constants.COUPLED
+    doubtful = state.draws is not None and float(trials.couplings(state).max()) > constants.COUPLED
     return not state.rebuilds or (doubtful and state.rebuilds < constants.REBUILDS)
 
 
