@@ -1,7 +1,7 @@
 """Run the README's examples on 64-bit ARM, emulated by qemu-user: with an empty cache, then a warm one.
 
-It needs Debian or Ubuntu, with apt sources that serve arm64, and the package qemu-user. It unpacks an ARM
-Python and niic's dependencies into a folder of its own, and changes nothing else on the machine.
+It needs qemu-user and micromamba. It puts conda-forge's ARM Python and niic's dependencies into a folder of
+its own.
 Emulation shows that the machine code links and is right. It says nothing of speed, or of threads.
 """
 
@@ -32,38 +32,19 @@ assert abs(slope["mean"] - exact) < 5 * slope["sd"] / slope["ess"] ** 0.5  # by 
 """
 
 
-def unpack_python(folder: Path) -> None:
-    """Download the distribution's ARM Python, with apt's lists kept apart from the machine's."""
-    for part in ("lists/partial", "archives/partial"):
-        (folder / "apt" / part).mkdir(parents=True, exist_ok=True)
-    (folder / "apt/status").touch()
-    options = {
-        **dict.fromkeys(["APT::Architecture", "APT::Architectures"], "arm64"),
-        **dict.fromkeys(["Dir::State", "Dir::Cache"], folder / "apt"),
-        "Dir::State::status": folder / "apt/status",
-    }
-    with tempfile.NamedTemporaryFile("w") as config:
-        # The machine's hooks, such as one that empties its package cache, are for its own updates.
-        config.write("#clear APT::Update::Post-Invoke;\n#clear APT::Update::Post-Invoke-Success;\n")
-        config.flush()
-        apt = ["apt-get", "-qq", "-c", config.name, *(f"-o{key}={value}" for key, value in options.items())]
-        subprocess.run([*apt, "update"], check=True)
-        wanted = ["--download-only", "--no-install-recommends", "python3", "libstdc++6"]
-        subprocess.run([*apt, "install", *wanted], check=True)
-    for package in (folder / "apt/archives").glob("*.deb"):
-        subprocess.run(["dpkg-deb", "--extract", package, folder / "root"], check=True)
-
-
 def install(folder: Path) -> None:
     """Leave `python` and `niic` in folder/bin, as commands that start the emulator."""
-    unpack_python(folder)
-    python = (folder / "root/usr/bin/python3").resolve()
+    root, version = folder / "root", (ROOT / ".python-version").read_text().strip()
+    create = ["micromamba", "create", "--quiet", "--yes", f"--prefix={root}", "--platform=linux-aarch64"]
+    packages = [f"python={version}", "sysroot_linux-aarch64>=2.28", "libstdcxx"]
+    subprocess.run([*create, "--channel=conda-forge", *packages], check=True)
     needs = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--only-binary=:all:"]
-    target = [f"--target={folder / 'site'}", f"--python-version={python.name.removeprefix('python')}"]
+    target = [f"--target={folder / 'site'}", f"--python-version={version}"]
     subprocess.run([*pip, *target, *(f"--platform={tag}" for tag in WHEELS), *needs], check=True)
     # The default processor has vector extensions that few real ones have, and that are slow to emulate.
-    emulated = shlex.join([QEMU, "-cpu", "neoverse-n1", "-L", str(folder / "root"), str(python)])
+    system = root / "aarch64-conda-linux-gnu/sysroot"
+    emulated = shlex.join([QEMU, "-cpu", "neoverse-n1", "-L", str(system), str(root / "bin/python")])
     (folder / "bin").mkdir()
     for name, words in (("python", ""), ("niic", "-m niic")):
         (folder / "bin" / name).write_text(f'#!/bin/sh\nexec {emulated} {words} "$@"\n')
@@ -74,8 +55,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the ARM Python for another run")
     keep = parser.parse_args().keep
-    if not shutil.which(QEMU):
-        sys.exit(f"There is no {QEMU}. Install the package qemu-user.")
+    if not (shutil.which(QEMU) and shutil.which("micromamba")):
+        sys.exit(f"This needs {QEMU}, from the package qemu-user, and micromamba.")
     examples = runpy.run_path(str(ROOT / "tests/test_docs.py"))["script"]((ROOT / "README.md").read_text())
     with tempfile.TemporaryDirectory(prefix="niic") as scratch:
         folder = keep.absolute() if keep else Path(scratch, "arm")
