@@ -158,14 +158,11 @@ class Counting(Tuner):
 
     def _lead(self, k: int) -> float:
         """Return how far a size is ahead of its share of the calls."""
-        state, weights = self.sizes[k].run.stored.main, self.plan.weights
-        if state.births or state.annealed:  # its weight may be about to leap
+        run = self.sizes[k].run
+        if run.stored.main.births or run.stored.main.annealed:  # its weight may be about to leap
             return 0.0
-        # Early walks put ln Z too low, which must not starve a size beside a likely one.
-        young = state.total_steps < constants.MATURE_STEPS
-        return float(
-            self.sizes[k].run.calls / (weights[max(k - 1, 0) : k + 2].max() if young else weights[k])
-        )
+        # An unfinished run puts ln Z too low, which must not starve a size beside a likely one.
+        return float(run.calls / self.plan.weights[max(k - 1, 0) : k + 2].max())
 
     def _set_goals(self) -> None:
         for size, weight in zip(self.sizes, self.plan.weights.tolist()):
