@@ -161,7 +161,7 @@ ROUGH_WORTH = 0.5  # of a draw that is close to the one before, or to its start
 LAPLACE_NUMBERS = 20_000  # of the whole peaks in a proposal, whose density would otherwise outweigh the rest
 BLOCK_PRIOR_SHARE = 0.05  # of a block's proposals; a spare one then leaves a chance peak within a short walk
 LOOSENING_MOVES = 24  # most of a spare block's prior is ruled out, so it needs about so many to leave
-ROAMING_MOVES, MOST_MOVES = 3, 3  # of one slot in a sweep; with more, the others would hold it back
+MOST_MOVES = 3  # redraws of one slot in a sweep; with more, the other slots would hold it back
 MATURE_DRAWS, MATURE_STEPS = 3000, 150  # a fit to so many draws, from so many steps, has seen every 1% mode
 LONGEST_WALK = 2  # times all before it, after which a fit to its draws is better
 

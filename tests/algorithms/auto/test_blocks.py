@@ -119,7 +119,6 @@ def births_weights():
     made = births.proposed(
         SPACE, BLOCKS, SimpleNamespace(trace=trace, product=None, evidence=lambda: evidence), rng
     )
-    assert (np.diff(made.points[:, BLOCKS[:, 0]]) > 0).all()
     return made, np.exp(on_the_prior(SPACE.log_posterior(made.points)) - made.log_densities)
 
 
@@ -133,8 +132,11 @@ def test_births_weigh_as_much_as_the_larger_model():
 def test_births_replace_only_draws_that_hold_less_evidence(log_evidence, adopted):
     stuck = on_the_prior(SPACE.evaluate(np.zeros((500, SPACE.size))))
     pool = PooledDraws(stuck, np.ones(500), np.arange(500))
-    state = SimpleNamespace(births=births_weights()[0], pool=pool, log_evidence=log_evidence, annealed=False)
+    state = SimpleNamespace(
+        births=births_weights()[0], pool=pool, blocks=BLOCKS, log_evidence=log_evidence, annealed=False
+    )
     on_the_prior(births.adopt(SimpleNamespace(space=SPACE), state, np.random.default_rng(5)))
+    assert (np.diff(state.pool.sample.points[:, BLOCKS[:, 0]]) >= 0).all()
     spread = np.average(state.pool.sample.points[:, 6] ** 2, weights=state.pool.weights)
     assert (
         state.births is None

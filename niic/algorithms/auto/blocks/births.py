@@ -30,14 +30,14 @@ def proposed(space: Space, blocks: Indices, smaller: Walk, rng: np.random.Genera
     log_densities = parents.log_posterior + gaussians.log_density(mixture, part.periodic, new)
     log_densities -= smaller.evidence().value + math.log(kept.mean())
     # Any of the spare blocks could have been the new one.
-    return Births(in_order(points, blocks), log_densities + math.log(spares + 1))
+    return Births(points, log_densities + math.log(spares + 1))
 
 
 def adopt(problem: Problem, state: State, rng: np.random.Generator) -> Calls[None]:
     """Start the next walk mostly from the births, if they hold more evidence than the draws so far."""
     assert state.births and state.pool
     births, state.births = state.births, None
-    sample = yield from problem.space.evaluate(births.points)
+    sample = yield from problem.space.evaluate(in_order(births.points, state.blocks))
     log_weights = sample.log_posterior - births.log_densities
     # The few heaviest are cut down, so that the walkers do not all start from them.
     cap = np.quantile(log_weights, 1 - constants.CAPPED_BIRTHS, method="lower")

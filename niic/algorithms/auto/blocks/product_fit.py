@@ -115,8 +115,7 @@ def _repeats(space: Space, product: Product, state: State) -> Indices:
         ess = sampling.rough_ess(space, state.latest.walk, by_slots=True)
         moves = before.repeats / [ess[before.columns(slot)].min() for slot in range(before.n_slots)]
         repeats = np.sqrt(moves / moves.min())
-    if product.roaming:
-        repeats[product.roaming] = max(repeats[product.roaming].mean(), constants.ROAMING_MOVES)
+    repeats[list(product.roaming)] = constants.MOST_MOVES
     return np.rint(repeats).clip(max=constants.MOST_MOVES).astype(np.int64)  # type: ignore[no-any-return]
 
 

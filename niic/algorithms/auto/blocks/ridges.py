@@ -100,9 +100,8 @@ def _worst_served(
 
     # The spare block goes to the first roaming slot, and a roaming partner to the second.
     places = np.arange(len(blocks))
-    ranks = (3 - 2 * (places == spares[:, None]) - (places == partners[:, None])) * (
-        places >= product.pivots.firm
-    )
+    ranks = 3 - 2 * (places == spares[:, None]) - (places == partners[:, None])
+    ranks[:, : product.pivots.firm] = 0
     points = pivots.reordered(points, blocks, ranks.argsort(axis=1, kind="stable"))
     partners[np.isin(partners, product.roaming)] = product.roaming[0] + 1
     return points, np.where(savings.max(axis=0) > constants.STRONG_GAIN, partners, -1)
@@ -119,7 +118,10 @@ def _trained(
     seen: bool,
     rng: np.random.Generator,
 ) -> Calls[list[Joint]]:
-    """Walk from these points and fit, in turns. One that walkers were `seen` on is never given up."""
+    """Walk from these points and fit, in turns. `usual` is ln of the weight of an ordinary draw.
+
+    A ridge that walkers were `seen` on is kept, however little the held ones find there.
+    """
     columns = product.columns(*slots)
     part, sample = space.part(columns), (yield from space.evaluate(pivots.as_sorted(product.pivots, points)))
     possible = np.flatnonzero(sample.log_posterior > -math.inf)
@@ -156,8 +158,7 @@ def _trained(
         joint = joint._replace(
             mixture=proposal.of_pool(part, pool, rng), examples=walkers.sample.points[:, columns]
         )
-        if not seen and np.quantile(log_weights(walkers.sample), 0.75) - usual < math.log(
-            constants.NEGLIGIBLE_RIDGE
-        ):
+        least = usual + math.log(constants.NEGLIGIBLE_RIDGE)
+        if not seen and np.quantile(log_weights(walkers.sample), 0.75) < least:
             return []
     return [joint]
