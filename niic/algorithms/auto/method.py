@@ -56,7 +56,7 @@ def next_phase(problem: Problem, state: State) -> Phase | None:
     if searching.needs_rebuilding(state):
         return REBUILD
     may_wait = state.calls < constants.STALE * state.walked_at + constants.FIRST_ANSWER
-    if searching.is_early(state) and may_wait and _lacks_draws(problem, state):
+    if searching.is_early(problem, state) and may_wait and _lacks_draws(problem, state):
         return EARLY_BLOCK_SCAN
     if state.peaks.best > state.examined_height + constants.MUCH_HIGHER and not verdict.trusts_start(
         problem, state

@@ -36,10 +36,16 @@ def measure(space: Space, state: State, bumpy: Indices, rng: np.random.Generator
         state.block_search = landings.begun(rough, blocks, -math.inf)
 
 
-def is_early(state: State) -> bool:
+def is_early(problem: Problem, state: State) -> bool:
     """Say whether the best peak is so new that a signal is likely to be found before any draws are needed."""
     search = state.block_search and landings.renewed(state.block_search, state.blocks, state.peaks.best)
-    return bool(search and search.passes.sum(axis=1).min() < constants.EARLY_PASSES)
+    if not search:
+        return False
+    # In the first pass of a count each size has room for one new signal, and the next size seeks the next.
+    hinted = state.peaks.log_posterior[state.peaks.step <= 1].max(initial=-math.inf)
+    filled = problem.weight < 1 and not state.draws and state.peaks.best > hinted + constants.NEW_CONTEXT
+    passes = search.passes.sum(axis=1).min()
+    return bool(passes == 0 if filled else passes < constants.EARLY_PASSES)
 
 
 def from_peak(problem: Problem, state: State, rng: np.random.Generator) -> Calls[None]:
