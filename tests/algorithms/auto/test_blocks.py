@@ -97,7 +97,12 @@ def test_a_sweep_keeps_the_posterior(monkeypatch):
 
 def test_the_same_check_sees_a_missing_hastings_ratio(monkeypatch):
     accept = sweeps.Walkers._accept
-    monkeypatch.setattr(sweeps.Walkers, "_accept", lambda *args: accept(*args[:-1], 0 * args[-1]))
+
+    def by_heights_alone(walkers, offer, own, passed):
+        gains = offer.log_posterior - walkers.sample.log_posterior
+        return accept(walkers, offer, own, -walkers.rng.standard_exponential(gains.size) < gains)
+
+    monkeypatch.setattr(sweeps.Walkers, "_accept", by_heights_alone)
     assert least_p_value(monkeypatch) < 1e-9
 
 

@@ -25,14 +25,16 @@ class Walkers:
     def redraw(self, slot: int) -> Calls[None]:
         points = self.sample.points.copy()
         self._draw(points, self._rows, self.product.factor(slot), [slot])
-        offer, own = yield from self._evaluated(points, [slot])
-        self._accept(offer, own, self._own[slot] - own[slot])
+        offer, needed = yield from self._offer(points)
+        own = self._own_at(points, [slot], self._rows)
+        self._accept(offer, own, needed < self._own[slot] - own[slot])
 
     def step(self, slot: int) -> Calls[None]:
         points, step = self._step(self.product.factor(slot), [slot])
-        offer, own = yield from self._evaluated(points, [])
+        offer, needed = yield from self._offer(points)
+        own = self._own.copy()
         own[slot] = step.log_densities
-        self._accept(offer, own, step.log_hastings)
+        self._accept(offer, own, needed < step.log_hastings)
 
     def redraw_jointly(self, joint: Joint, slots: list[int], held: bool = False) -> Calls[None]:
         """Draw from the joint factor or from the slots' own, which takes walkers into its region and out.
@@ -44,23 +46,26 @@ class Walkers:
         self._draw(points, self._rows[together], joint.mixture, slots)
         for slot in () if held else slots:
             self._draw(points, self._rows[~together], self.product.factor(slot), [slot])
-        offer, own = yield from self._evaluated(points, slots)
+        offer, needed = yield from self._offer(points)
+        own = self._own_at(points, slots, self._rows)
         joints = self._log_joint(joint, slots, np.vstack([self.sample.points, points])).reshape(2, -1)
         aparts = np.array([self._own[slots].sum(axis=0), own[slots].sum(axis=0)])
         if held:
             before, after = joints - _log_membership(joint, joints, aparts)
         else:
             before, after = np.logaddexp(joints + math.log(share), aparts + math.log(1 - share))
-        self._accept(offer, own, before - after)
+        self._accept(offer, own, needed < before - after)
 
     def step_jointly(self, joint: Joint, slots: list[int], steps: int = 1) -> Calls[None]:
         """Step in the joint factor's shape, which samples the posterior times the membership."""
         before = self._log_memberships(joint, slots)
         for _ in range(steps):
             points, step = self._step(joint.mixture, slots)
-            offer, own = yield from self._evaluated(points, slots)
+            offer, needed = yield from self._offer(points)
+            # Most steps would be refused even with full membership, and need no densities.
+            own = self._own_at(points, slots, np.flatnonzero(needed < step.log_hastings - before))
             after = _log_membership(joint, step.log_densities, own[slots].sum(axis=0))
-            accepted = self._accept(offer, own, step.log_hastings + after - before)
+            accepted = self._accept(offer, own, needed < step.log_hastings + after - before)
             before[accepted] = after[accepted]
 
     def follow(self, joint: Joint, slots: list[int], steps: int) -> Calls[None]:
@@ -92,17 +97,20 @@ class Walkers:
         points[~(step.log_hastings > -math.inf), 0] = math.nan
         return points, step
 
-    def _evaluated(self, points: Matrix, slots: list[int]) -> Calls[tuple[Sample, Matrix]]:
-        """Also return ln of each slot's own density, of which these have changed."""
+    def _offer(self, points: Matrix) -> Calls[tuple[Sample, Vector]]:
+        """Also draw ln of the Hastings ratio that each point must exceed to be accepted."""
         offer = yield from self.space.evaluate(pivots.as_sorted(self.product.pivots, points))
-        own = self._own.copy()
-        if slots:
-            own[slots] = log_own(self.product, self.space.periodic, points, slots)
-        return offer._replace(points=points), own
+        losses = self.sample.log_posterior - offer.log_posterior
+        return offer._replace(points=points), losses - self.rng.standard_exponential(losses.size)
 
-    def _accept(self, offer: Sample, own: Matrix, log_hastings: Vector) -> Indices:
-        log_ratios = offer.log_posterior - self.sample.log_posterior + log_hastings
-        accepted = np.flatnonzero(-self.rng.standard_exponential(log_ratios.size) < log_ratios)
+    def _own_at(self, points: Matrix, slots: list[int], rows: Indices) -> Matrix:
+        """Return ln of each slot's own density, worked out afresh for these slots and rows."""
+        own = self._own.copy()
+        own[np.ix_(slots, rows)] = log_own(self.product, self.space.periodic, points[rows], slots)
+        return own
+
+    def _accept(self, offer: Sample, own: Matrix, passed: np.ndarray) -> Indices:
+        accepted = np.flatnonzero(passed)
         put(self.sample, accepted, take(offer, accepted))
         self._own[:, accepted] = own[:, accepted]
         return accepted
