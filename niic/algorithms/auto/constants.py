@@ -47,6 +47,7 @@ STRAIGHT_ITERATIONS = 3  # most climbs are nearly over by then, and the others a
 CLIMB_ITERATIONS = 150  # walkers carry on from a climb that needs more
 LEAST_GAIN = 0.03  # in ln posterior; a climb that gains less is within a quarter of an axis of the top
 LEAST_PROGRESS = 0.005  # of its distance below the best peak; at that pace it would never get there
+MARGIN_MOVE = 0.1  # in ln of the gap to a bound; a climb that changes one by less has come to rest there
 STALLS = 3  # iterations without gain, after which a climb ends although its axes have not settled
 RIDGE_STEPS = 1000  # each way; a longer ridge would need more components than a mixture can afford
 SHARED_AXES = 20  # parameters, beyond which a climb borrows the best peak's axes, since its own cost n²/2

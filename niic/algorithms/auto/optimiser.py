@@ -78,10 +78,8 @@ def climb(
         rows, chosen = np.arange(active.size), values.argmax(axis=1)
         options = stack([now, neighbours, Climbers(trials[rows, chosen], values[rows, chosen], axes)])
         after = take(options, options.log_posterior.reshape(3, -1).argmax(axis=0) * active.size + rows)
-        # An axis that suited the margin is stretched no further than the prior is wide.
-        axes *= (space.slopes(now.points) / space.slopes(after.points))[:, None]
-        axes /= np.maximum(np.abs(axes / space.spread).max(axis=2, keepdims=True) / 2, 1.0)
-        after = Climbers(space.wrap(after.points), after.log_posterior, axes)
+        stretches = space.slopes(now.points) / space.slopes(after.points)
+        after = Climbers(space.wrap(after.points), after.log_posterior, _stretched(space, axes, stretches))
         put(ends, active, after)
         improved = values[rows, chosen] > now.log_posterior
         trust[active] = np.minimum(trust[active] * np.where(improved, 2 * lengths[chosen], 0.05), 1.0)
@@ -91,6 +89,8 @@ def climb(
 
         best = max(best, after.log_posterior.max())
         least = np.maximum(constants.LEAST_GAIN, constants.LEAST_PROGRESS * (best - after.log_posterior))
+        # Steps towards a bound or away from it are short, however much lies beyond them.
+        least[np.abs(np.log(stretches)).max(axis=1) > constants.MARGIN_MOVE] = constants.LEAST_GAIN
         stalled = after.log_posterior - now.log_posterior < least
         stalls[active] = np.where(stalled, stalls[active] + 1, 0)
         diagonal_steps[active] = np.where(full, 0, diagonal_steps[active] + 1)
@@ -173,6 +173,21 @@ def _line_search(
     )
     values = np.hstack([values[:, :count], (yield from space.log_posterior(curved))])
     return np.hstack([trials[:, :count], curved]), values, np.append(STEP_LENGTHS, CURVE_LENGTHS)
+
+
+def _stretched(space: Space, axes: Matrix, stretches: Matrix) -> Matrix:
+    """Carry axes to where each coordinate is stretched by so much more.
+
+    Nearer a bound, ln of the Jacobian curves more. Adding that curvature shortens only the direction across
+    the bound. Shortening every axis that points partly that way would leave none to move along the bound.
+    """
+    axes = axes * stretches[:, None]
+    added = axes * (2 / space.limits[2] * np.sqrt(np.maximum(1 - stretches**-2, 0.0)))[:, None]
+    if (rows := np.flatnonzero((added * added).sum(axis=(1, 2)) > 1)).size:
+        turns, sizes, _ = np.linalg.svd(added[rows], full_matrices=False)
+        axes[rows] = (turns / np.hypot(1, sizes)[:, None]) @ turns.transpose(0, 2, 1) @ axes[rows]
+    # No axis may be longer than the prior is wide.
+    return axes / np.maximum(np.abs(axes / space.spread).max(axis=2, keepdims=True) / 2, 1.0)  # type: ignore[no-any-return]
 
 
 def _prior_curvatures(space: Space, axes: Matrix) -> Matrix:

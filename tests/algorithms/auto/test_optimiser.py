@@ -17,14 +17,27 @@ def climbed(log_likelihood, starts):
     return served(calls(), lambda points: np.column_stack([log_likelihood(points), np.zeros(len(points))]))
 
 
+def thin_gaussian(centre, rng):
+    """Return ln L of a Gaussian whose 8 axes differ by 1,000 times, and the root of its covariance."""
+    root = np.linalg.qr(rng.normal(size=(8, 8)))[0] * np.geomspace(1e-5, 1e-2, 8)
+    return lambda x: -0.5 * (np.linalg.solve(root, (x - centre).T) ** 2).sum(axis=0), root
+
+
 def test_the_axes_at_the_top_are_the_covariance():
     rng = np.random.default_rng(0)
-    root = np.linalg.qr(rng.normal(size=(8, 8)))[0] * np.geomspace(1e-5, 1e-2, 8)
+    log_likelihood, root = thin_gaussian(0.4, rng)
     starts = rng.uniform(0.1, 0.9, (5, 8))  # where coordinates are not stretched, so ln L is quadratic
-    ends = climbed(lambda x: -0.5 * (np.linalg.solve(root, (x - 0.4).T) ** 2).sum(axis=0), starts)
+    ends = climbed(log_likelihood, starts)
     assert (ends.log_posterior > -0.05).all()
     white = np.linalg.solve(root, ends.axes[0].T)
     np.testing.assert_allclose(white @ white.T, np.eye(8), atol=0.01)
+
+
+def test_climbs_that_run_into_bounds_still_reach_the_top():
+    """Under 1 such climb in 2,000 stops short, so two of these do by chance about 1 time in 1,000."""
+    rng = np.random.default_rng(1)
+    ends = [climbed(thin_gaussian(0.15, rng)[0], rng.random((5, 8))).log_posterior for _ in range(20)]
+    assert (np.array(ends) < -1).sum() <= 1
 
 
 def test_a_height_is_a_value_of_the_model_even_after_a_huge_rise():
