@@ -152,11 +152,12 @@ def defer(text: str) -> str:
     body = re.sub(
         r"\{\n(\S+:.*\n)?", r"\g<0>  %stray = alloca i64\n  store i64 0, ptr %stray\n", body, count=1
     )
+    # They are counted, since LLVM may rewrite a flag into a form that it does not vectorise.
     helpers = """
         define internal i1 @niic_note(i1 %now, ptr %stray) alwaysinline {
             %before = load i64, ptr %stray
-            %wide = sext i1 %now to i64
-            %after = or i64 %before, %wide
+            %wide = zext i1 %now to i64
+            %after = add i64 %before, %wide
             store i64 %after, ptr %stray
             ret i1 false
         }

@@ -8,6 +8,8 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
+type Hints = dict[str, int | None]
+
 _UNARY = (
     "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh exp exp2 exp10 expm1 log log2 log10 log1p"
 )
@@ -25,6 +27,9 @@ _LANEWISE = re.compile(
     r"|(phi|add|shl|or|icmp)[a-z ]* i64 )"
 )
 _ALIAS = "niic_scalar_"
+
+# With AVX-512 the last rounds of a loop can be masked. Left scalar, each takes several times as long.
+_MASKED: Hints = {"interleave.count": 4, "vectorize.width": 8, "vectorize.predicate.enable": 1}
 
 PURE = "nounwind willreturn memory(none)"
 
@@ -78,7 +83,7 @@ def offer(text: str) -> str:
 def unroll(text: str) -> str:
     """Ask for each innermost loop of a few rounds, such as one over planets, to be written out."""
 
-    def hints(body: str, branch: str) -> dict[str, int | None]:
+    def hints(body: str, branch: str) -> Hints:
         test = re.escape(branch.split()[2].rstrip(","))
         short = re.search(rf"{test} = (phi i1|icmp \w+ i64 \S+, [1-8]$)", body, re.MULTILINE)
         return {"unroll.full": None} if short and ("exitcond" in test or "phi" in short[1]) else {}
@@ -93,19 +98,19 @@ def interleave(text: str) -> str:
     registers. Doing so halves the time of Kepler's equation.
     """
 
-    def hints(body: str, _: str) -> dict[str, int | None]:
+    def hints(body: str, _: str) -> Hints:
         operations = len(re.findall(r"= f(?:add|sub|mul|div) ", body))
         if operations < 50:
             return {}
         if " float " in body and _ALIAS not in body:  # eight singles fill a register
-            return {"interleave.count": 2, "vectorize.width": 8}
+            return _MASKED if _has_masks() else {"interleave.count": 2, "vectorize.width": 8}
         return {"interleave.count": 2 if operations > 150 else 4}
 
     # LLVM prints a warning for a request to unroll that it could not meet.
     return _hint(text.replace("llvm.loop.unroll.full", "niic.spent"), hints)
 
 
-def _hint(text: str, hints: Callable[[str, str], dict[str, int | None]]) -> str:
+def _hint(text: str, hints: Callable[[str, str], Hints]) -> str:
     """Attach `hints(body, branch)` to each loop that is a single block."""
     nodes: list[str] = []
     first = max(map(int, re.findall(r"(?m)^!(\d+) =", text)), default=0) + 1
@@ -153,6 +158,10 @@ def restore(module: Any) -> None:
     for function in module.functions:
         if function.name.startswith(_ALIAS):
             function.name = function.name.removeprefix(_ALIAS)
+
+
+def _has_masks() -> bool:
+    return bool(llvm.get_host_cpu_features().get("avx512f"))
 
 
 def _loops(block: re.Match[str]) -> bool:

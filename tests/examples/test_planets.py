@@ -1,5 +1,6 @@
 """The examples about planets, against the same likelihoods written from their definitions."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from scipy import optimize
 from scipy.spatial.transform import Rotation
 from scipy.stats import norm
 
+from niic.compile import vectorise
 from niic.errors import ModelError
 from niic.inputs import data, ini
 from niic.model.load import from_files
@@ -77,6 +79,15 @@ def test_radial_velocity(planets, instruments):
     model = load("radial_velocity", f"planets_max={planets}", f"instruments={instruments}", *columns)
     assert len(model.blocks) == planets
     assert_same(model, definition)
+
+
+@pytest.mark.skipif(not vectorise.variants(), reason="there is no vector maths library")
+def test_the_loop_that_looks_up_instruments_is_vectorised(monkeypatch, tmp_path):
+    restore, texts = vectorise.restore, []
+    monkeypatch.setenv("NIIC_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(vectorise, "restore", lambda module: texts.append(str(module)) or restore(module))
+    load("radial_velocity", "planets_max=4", "instruments=1", "Data_columns=0,1,2")
+    assert re.search(r"call .*@_ZGV\w+_log\(", "".join(texts))
 
 
 def test_the_wrong_number_of_instruments_is_refused():
