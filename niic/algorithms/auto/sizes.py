@@ -84,7 +84,7 @@ class Size:
         return self.run.draws(to_thetas if self._unused.size else None)
 
     def _embedded(self, coordinates: Matrix) -> Matrix:
-        points = np.tile(self._origin, (len(coordinates), 1))
+        points = self._origin[None].repeat(len(coordinates), axis=0)
         points[:, self._columns] = coordinates
         return points
 

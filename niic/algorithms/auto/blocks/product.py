@@ -60,7 +60,7 @@ class Product(NamedTuple):
 
 
 def log_factor(mixture: Mixture, periodic: Indices, points: Matrix, columns: Indices) -> Vector:
-    return gaussians.log_density(mixture, periodic[columns], points[:, columns])
+    return gaussians.log_density(mixture, periodic[columns], points.take(columns, axis=1))
 
 
 def log_own(product: Product, periodic: Indices, points: Matrix, slots: list[int]) -> Matrix:

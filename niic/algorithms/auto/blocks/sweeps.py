@@ -17,16 +17,25 @@ from niic.state import Indices, Matrix, Vector
 class Walkers:
     """Points with their blocks in slots, which the moves change in place."""
 
-    def __init__(self, space: Space, product: Product, sample: Sample, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        space: Space,
+        product: Product,
+        sample: Sample,
+        rng: np.random.Generator,
+        own: Matrix | None = None,
+    ) -> None:
+        """`own` is ln of each slot's own density at the points, if that is known."""
         self.space, self.product, self.rng, self._rows = space, product, rng, np.arange(len(sample.points))
         self.sample = take(sample, self._rows)
-        self._own = log_own(product, space.periodic, sample.points, list(range(product.n_slots)))
+        slots = list(range(product.n_slots))
+        self._own = log_own(product, space.periodic, sample.points, slots) if own is None else own
 
     def redraw(self, slot: int) -> Calls[None]:
         points = self.sample.points.copy()
         self._draw(points, self._rows, self.product.factor(slot), [slot])
         offer, needed = yield from self._offer(points)
-        own = self._own_at(points, [slot], self._rows)
+        own = self._own_at(points, [slot], np.flatnonzero(needed < math.inf))
         self._accept(offer, own, needed < self._own[slot] - own[slot])
 
     def step(self, slot: int) -> Calls[None]:
@@ -72,7 +81,7 @@ class Walkers:
         """Choose walkers by their membership of the joint factor, and let only those take its steps."""
         chances = self._log_memberships(joint, slots)
         if (rows := np.flatnonzero(-self.rng.standard_exponential(chances.size) < chances)).size:
-            chosen = Walkers(self.space, self.product, take(self.sample, rows), self.rng)
+            chosen = Walkers(self.space, self.product, take(self.sample, rows), self.rng, self._own[:, rows])
             yield from chosen.step_jointly(joint, slots, steps)
             put(self.sample, rows, chosen.sample)
             self._own[:, rows] = chosen._own
@@ -92,7 +101,9 @@ class Walkers:
 
     def _step(self, mixture: Mixture, slots: list[int]) -> tuple[Matrix, moves.Proposal]:
         points, columns = self.sample.points.copy(), self.product.columns(*slots)
-        step = moves.component_step(self.space.periodic[columns], mixture, points[:, columns], self.rng)
+        step = moves.component_step(
+            self.space.periodic[columns], mixture, points.take(columns, axis=1), self.rng
+        )
         points[:, columns] = step.points
         points[~(step.log_hastings > -math.inf), 0] = math.nan
         return points, step
@@ -106,7 +117,10 @@ class Walkers:
     def _own_at(self, points: Matrix, slots: list[int], rows: Indices) -> Matrix:
         """Return ln of each slot's own density, worked out afresh for these slots and rows."""
         own = self._own.copy()
-        own[np.ix_(slots, rows)] = log_own(self.product, self.space.periodic, points[rows], slots)
+        if rows.size:
+            own[np.array(slots)[:, None], rows] = log_own(
+                self.product, self.space.periodic, points[rows], slots
+            )
         return own
 
     def _accept(self, offer: Sample, own: Matrix, passed: np.ndarray) -> Indices:
