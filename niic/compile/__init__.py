@@ -11,6 +11,7 @@ if sys.platform == "win32":
     )
 
 BUILDS = ("fast", "strict")  # of a user's function: with sums reordered, and rounded exactly as written
+LANES = 16  # in `lanes.py`; they fill several registers, so that no operation waits for the one before
 
 
 class Refusal(Exception):

@@ -9,7 +9,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from niic.compile import LANES
+from niic.compile.lane_type import DOUBLES, WORDS, as_lanes, call_llvm, flags, lanes
+
 WORD = ir.IntType(64)
+_BIASED = 2.0**52 + 1023  # a whole number plus this has the number's biased exponent in its last bits
 
 
 def _element(context: Any, builder: Any, kind: Any, array: Any, index: Any = None) -> Any:
@@ -77,3 +81,70 @@ def wake_all(_: Any, array: Any, index: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(array, types.int64), codegen
+
+
+def _row(context: Any, builder: Any, kind: Any, args: Any) -> Any:
+    first = _element(context, builder, kind, args[0], builder.mul(args[1], WORD(LANES)))
+    return builder.bitcast(first, DOUBLES.as_pointer())
+
+
+@intrinsic
+def load_lanes(_: Any, table: Any, row: Any) -> Any:
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_row(context, builder, table, args), align=8)
+
+    return lanes(table, types.int64), codegen
+
+
+@intrinsic
+def store_lanes(_: Any, table: Any, row: Any, values: Any) -> Any:
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.store(args[2], _row(context, builder, table, args), align=8)
+        return context.get_dummy_value()
+
+    return types.none(table, types.int64, lanes), codegen
+
+
+@intrinsic
+def repeated(_: Any, value: Any) -> Any:
+    return lanes(types.float64), lambda context, builder, signature, args: as_lanes(builder, args[0])
+
+
+@intrinsic
+def where(_: Any, chosen: Any, one: Any, other: Any) -> Any:
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(args[0], as_lanes(builder, args[1]), as_lanes(builder, args[2]))
+
+    return lanes(flags, one, other), codegen
+
+
+@intrinsic
+def any_lane(_: Any, chosen: Any) -> Any:
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return cgutils.is_not_null(builder, builder.bitcast(args[0], ir.IntType(LANES)))
+
+    return types.boolean(flags), codegen
+
+
+@intrinsic
+def nearest_whole(_: Any, values: Any) -> Any:
+    return lanes(lanes), lambda context, builder, signature, args: call_llvm(builder, "rint", args[0])
+
+
+@intrinsic
+def power_of_two(_: Any, exponents: Any) -> Any:
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.bitcast(builder.fadd(args[0], DOUBLES(_BIASED)), WORDS)
+        return builder.bitcast(builder.shl(bits, WORDS(52)), DOUBLES)
+
+    return lanes(lanes), codegen
+
+
+@intrinsic
+def exponent_of_two(_: Any, values: Any) -> Any:
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.lshr(builder.bitcast(args[0], WORDS), WORDS(52))
+        bits = builder.or_(bits, builder.bitcast(DOUBLES(2.0**52), WORDS))
+        return builder.fsub(builder.bitcast(bits, DOUBLES), DOUBLES(_BIASED))
+
+    return lanes(lanes), codegen

@@ -11,18 +11,30 @@ from typing import NamedTuple
 
 import numpy as np
 
+from niic.compile import LANES
 from niic.compile.abi import lasting
 from niic.compile.jit import compiled, fused, inline
-from niic.kernel.elementary import decays, logs
+from niic.compile.lanes import (
+    Lanes,
+    any_lane,
+    fill_lanes,
+    load_lanes,
+    nearest_whole,
+    repeated,
+    store_lanes,
+    where,
+)
+from niic.kernel.elementary import decay, ln
 from niic.kernel.flow import Flow, backward, forward, identity
 from niic.state import Indices, Matrix, Vector
 
 TAIL_SHARE = 0.08  # of Student's t with four degrees of freedom
 CUT_OFF = 100.0  # squared distance for each dimension; it lets a far component be skipped at a glance
-BLOCK = 128  # points; their offsets stay in the fastest cache for up to about 30 coordinates
+NEGLIGIBLE_TERM = 1e-16  # of the largest so far; no uniform number could draw such a component
 
 # Columns of the result of `densities`.
 LOG_DENSITY, LOG_RESPONSIBILITY, DISTANCE, LOG_JACOBIAN = range(4)
+NONE, GIVEN, DRAWN = range(3)  # how it chooses the component that the last three are about
 
 
 class Gaussians(NamedTuple):
@@ -63,97 +75,84 @@ def _turn(offset: float, periodic: int) -> float:
     return offset - np.floor(offset + 0.5) if periodic else offset
 
 
-# The rows of the room in which some points are worked on at once. They are columns there, so that the inner
-# loops are long and plain. Three sets of rows follow, each with one for every coordinate: the points as they
-# are, as they come out of the flow, and as offsets from one component's mean.
-WHITE, SQUARED, MOST, TOP, TOTAL, JACOBIAN, HEIGHT, TERM, SPARE, _, POINTS = range(11)
+# The rows of the room in which a point for each lane is worked on. Three sets of rows follow, each with one
+# for every coordinate: the points as they are, as they come out of the flow, and as offsets from a mean.
+JACOBIAN, UNIFORM, LABEL, TOP, TOTAL, OWN_HEIGHT, OWN_FACTOR, OWN_DISTANCE, POINTS = range(9)
 
 
-def _room(n_free: int) -> tuple[Matrix, Indices]:
-    return np.empty((POINTS + 3 * n_free, max(BLOCK, n_free))), np.empty(BLOCK, np.int64)
+def _room(n_free: int) -> Matrix:
+    return np.empty((POINTS + 3 * n_free, LANES))
+
+
+@inline
+def _offsets(parts: Gaussians, k: int, i: int, periodic: Indices, work: Matrix, first: int) -> Lanes:
+    offsets = load_lanes(work, first + i) - parts.means[k, i]
+    return offsets - nearest_whole(offsets) if periodic[i] else offsets
+
+
+@inline
+@fused
+def _distances(parts: Gaussians, k: int, periodic: Indices, work: Matrix, first: int, most: Lanes) -> Lanes:
+    """Return the squared distances from component k of the points from the row `first` of the room.
+
+    If one coordinate shows them all to be beyond `most`, return infinity.
+    """
+    n_free, j = periodic.size, parts.narrowest[k]
+    offsets, kept = _offsets(parts, k, j, periodic, work, first), POINTS + 2 * n_free
+    if not any_lane(offsets * offsets <= most * (parts.widths[k, j] * parts.widths[k, j])):
+        return repeated(math.inf)
+    for i in range(n_free):
+        store_lanes(work, kept + i, _offsets(parts, k, i, periodic, work, first))
+    # Two axes at a time share their loads. The first has only one coordinate, and goes alone if need be.
+    white = load_lanes(work, kept) * (parts.whiteners[k, 0, 0] * (n_free % 2))
+    squared = white * white
+    for i in range(n_free % 2, n_free, 2):
+        one = other = repeated(0.0)
+        for j in range(i + 2):
+            offsets = load_lanes(work, kept + j)
+            one = one + offsets * parts.whiteners[k, j, i]
+            other = other + offsets * parts.whiteners[k, j, i + 1]
+        squared = squared + one * one + other * other
+    return squared
+
+
+@inline
+@fused
+def _add_component(k: int, height: Lanes, factor: Lanes, squared: Lanes, work: Matrix, mode: int) -> None:
+    """Add `factor` times e^`height` to the sums, which are relative to their largest terms."""
+    top, total = load_lanes(work, TOP), load_lanes(work, TOTAL)
+    higher, fall = height > top, decay(height - top)
+    term, rest = where(higher, factor, factor * fall), where(higher, total * fall, total)
+    store_lanes(work, TOP, where(higher, height, top))
+    store_lanes(work, TOTAL, rest + term)
+    if mode == DRAWN:
+        # Each component takes the point from those before with its share of the sum so far.
+        uniform = load_lanes(work, UNIFORM)
+        place = where(term > NEGLIGIBLE_TERM, uniform * (rest + term), math.inf)
+        fresh = where(place <= term, place, place - term) / where(place <= term, term, rest)
+        store_lanes(work, UNIFORM, where(term > NEGLIGIBLE_TERM, fresh, uniform))
+        store_lanes(work, LABEL, where(place <= term, float(k), load_lanes(work, LABEL)))
+    if mode != NONE:
+        own = load_lanes(work, LABEL) == float(k)
+        store_lanes(work, OWN_HEIGHT, where(own, height, load_lanes(work, OWN_HEIGHT)))
+        store_lanes(work, OWN_FACTOR, where(own, factor, load_lanes(work, OWN_FACTOR)))
+        store_lanes(work, OWN_DISTANCE, where(own, squared, load_lanes(work, OWN_DISTANCE)))
 
 
 @fused
-def _distances(
-    parts: Gaussians, k: int, periodic: Indices, first: int, n: int, work: Matrix, near: Indices
-) -> int:
-    """Find the squared distances from component k of the points that may be within MOST; count them.
-
-    The points start at the row `first`. `near` gets the numbers of those that are counted.
-    """
-    mean, whitener, j = parts.means[k], parts.whiteners[k], parts.narrowest[k]
-    white, squared, most, offsets = work[WHITE], work[SQUARED], work[MOST], work[POINTS + 2 * mean.size :]
-    source, centre, turns, variance, count = (
-        work[first + j],
-        mean[j],
-        float(periodic[j]),
-        parts.widths[k, j] ** 2,
-        0,
-    )
-    for b in range(n):
-        offset = source[b] - centre
-        offset -= turns * np.floor(offset + 0.5)
-        white[b], squared[b] = most[b] * variance - offset * offset, 0.0
-        count += white[b] >= 0.0
-    if count == 0:
-        return 0
-    # Picking points out costs more than working on a few too many.
-    every, count = 2 * count > n, 0
-    for b in range(n):
-        near[count] = b
-        count += every or white[b] >= 0.0
-    for i in range(mean.size):
-        row, source, centre, turns = offsets[i], work[first + i], mean[i], float(periodic[i])
-        for b in range(0 if every else count):
-            white[b] = source[near[b]]
-        source = source if every else white
-        for b in range(count):
-            offset = source[b] - centre
-            row[b] = offset - turns * np.floor(offset + 0.5)
-        for b in range(count):
-            white[b] = row[b] * whitener[i, i]
-        for j in range(0, i, 2):
-            one, two = offsets[j], offsets[j + 1]
-            former, latter = whitener[j, i], whitener[j + 1, i] if j + 1 < i else 0.0
-            for b in range(count):
-                white[b] += former * one[b] + latter * two[b]
-        for b in range(count):
-            squared[b] += white[b] * white[b]
-    return count
-
-
-@fused
-def _add_terms(n_free: int, count: int, work: Matrix, near: Indices, every: bool) -> None:
-    """Add one component, whose ln height is in HEIGHT, to the sums. They are relative to their largest terms.
-
-    TERM gets the component's own, relative to that.
-    """
-    half, cut_off = 0.5 * n_free, CUT_OFF * n_free
+def _sum_components(mixture: Mixture, periodic: Indices, work: Matrix, mode: int) -> None:
+    parts, half, cut_off = mixture.components, 0.5 * periodic.size, repeated(CUT_OFF * periodic.size)
     tail_scale = math.log(TAIL_SHARE / (1.0 - TAIL_SHARE)) + math.lgamma(half + 2.0) - half * math.log(2.0)
-    squared, heights, terms, falls = work[SQUARED], work[HEIGHT], work[TERM], work[WHITE]
-    for m in range(count):
-        terms[m] = 1.0 + 0.25 * squared[m]
-    logs(terms, count)
-    for m in range(count):
-        core, tail, height = -0.5 * squared[m], tail_scale - (half + 2.0) * terms[m], heights[m]
-        height += core if core > tail else tail
-        heights[m], terms[m] = height if core >= -0.5 * cut_off else -math.inf, core - tail
-    decays(terms, count)
-    # The sums of points that were picked out are worked on side by side too, and put back.
-    tops, totals = (work[TOP], work[TOTAL]) if every else (work[SPARE], work[SPARE + 1])
-    for m in range(0 if every else count):
-        tops[m], totals[m] = work[TOP, near[m]], work[TOTAL, near[m]]
-    for m in range(count):
-        falls[m] = heights[m] - tops[m]
-    decays(falls, count)
-    for m in range(count):
-        height, top, fall = heights[m], tops[m], falls[m]
-        terms[m] = (1.0 + terms[m]) * (1.0 if height > top else fall)
-        tops[m], falls[m] = height if height > top else top, fall if height > top else 1.0
-    for m in range(count):
-        totals[m] = totals[m] * falls[m] + terms[m]
-    for m in range(0 if every else count):
-        work[TOP, near[m]], work[TOTAL, near[m]] = tops[m], totals[m]
+    for k in range(mixture.log_weights.size):
+        in_flow = mixture.in_flow[k]
+        squared = _distances(parts, k, periodic, work, POINTS + in_flow * periodic.size, cut_off)
+        if any_lane(squared <= cut_off):
+            core, tail = -0.5 * squared, tail_scale - (half + 2.0) * ln(1.0 + 0.25 * squared)
+            height = where(core > tail, core, tail) + (mixture.log_weights[k] - parts.log_volumes[k])
+            height = where(
+                squared <= cut_off, height + load_lanes(work, JACOBIAN) if in_flow else height, -math.inf
+            )
+            _add_component(k, height, 1.0 + decay(core - tail), squared, work, mode)
 
 
 @compiled
@@ -161,55 +160,40 @@ def _fill_densities(
     mixture: Mixture,
     periodic: Indices,
     points: Matrix,
-    uniforms: Vector,
-    labels: Indices,
+    mode: int,
+    choices: Vector,
     out: Matrix,
     work: Matrix,
-    near: Indices,
+    mapped: Vector,
 ) -> None:
-    parts, n_free = mixture.components, points.shape[1]
-    vector = work[WHITE, :n_free]
-    for first in range(0, len(points), BLOCK):
-        n = min(BLOCK, len(points) - first)
-        for b in range(n):
-            for i in range(n_free):
-                work[POINTS + i, b] = vector[i] = points[first + b, i]
-            work[MOST, b], work[TOP, b], work[TOTAL, b], work[JACOBIAN, b] = (
-                CUT_OFF * n_free,
-                -1e300,
-                0.0,
-                0.0,
-            )
+    """`choices` are components or uniform numbers, as `mode` says, and are replaced by the components."""
+    n_free = points.shape[1]
+    for first in range(0, len(points), LANES):
+        n = fill_lanes(points, first, work[POINTS:])
+        for b in range(LANES):
+            choice = choices[first + b] if b < n and mode != NONE else -1.0
+            work[UNIFORM, b], work[LABEL, b] = choice, choice if mode == GIVEN else -1.0
+            work[TOP, b], work[TOTAL, b], work[JACOBIAN, b] = -1e300, 0.0, 0.0
+            work[OWN_HEIGHT, b], work[OWN_FACTOR, b], work[OWN_DISTANCE, b] = -math.inf, 1.0, 0.0
             if mixture.flow.knots.shape[1] > 2:
-                work[JACOBIAN, b] = forward(mixture.flow, vector)
                 for i in range(n_free):
-                    work[POINTS + n_free + i, b] = vector[i]
-        for k in range(mixture.log_weights.size):
-            in_flow = mixture.in_flow[k]
-            height = mixture.log_weights[k] - parts.log_volumes[k] + math.log(1.0 - TAIL_SHARE)
-            count = _distances(parts, k, periodic, POINTS + in_flow * n_free, n, work, near)
-            for m in range(count):
-                work[HEIGHT, m] = height + work[JACOBIAN, near[m]] if in_flow else height
-            if count:
-                _add_terms(n_free, count, work, near, count == n)
-            for m in range(count if labels.size else 0):
-                b, term = near[m], work[TERM, m]
-                row = first + b
-                chosen = labels[row] == k and term > 0.0
-                if uniforms.size and term > 1e-16:
-                    # Each component takes the point from those before with its share of the sum so far.
-                    share = term / work[TOTAL, b]
-                    chosen = uniforms[row] < share
-                    uniforms[row] = (
-                        uniforms[row] / share if chosen else (uniforms[row] - share) / (1.0 - share)
-                    )
-                if chosen:
-                    labels[row], out[row, DISTANCE] = k, work[SQUARED, m]
-                    out[row, LOG_JACOBIAN] = in_flow * work[JACOBIAN, b]
-                    out[row, LOG_RESPONSIBILITY] = work[TOP, b] + np.log(term)
+                    mapped[i] = work[POINTS + i, b]
+                work[JACOBIAN, b] = forward(mixture.flow, mapped) if b < n else 0.0
+                for i in range(n_free):
+                    work[POINTS + n_free + i, b] = mapped[i]
+        _sum_components(mixture, periodic, work, mode)
         for b in range(n):
-            out[first + b, LOG_DENSITY] = work[TOP, b] + np.log(work[TOTAL, b])
-            out[first + b, LOG_RESPONSIBILITY] -= out[first + b, LOG_DENSITY] if work[TOTAL, b] else 0.0
+            row, label = first + b, int(work[LABEL, b])
+            total = work[TOP, b] + np.log(work[TOTAL, b])
+            out[row, LOG_DENSITY] = total + math.log(1.0 - TAIL_SHARE)
+            if mode != NONE:
+                choices[row] = label
+            if work[OWN_HEIGHT, b] > -math.inf:
+                out[row, LOG_RESPONSIBILITY] = work[OWN_HEIGHT, b] + np.log(work[OWN_FACTOR, b]) - total
+                out[row, DISTANCE] = work[OWN_DISTANCE, b]
+                out[row, LOG_JACOBIAN] = mixture.in_flow[label] * work[JACOBIAN, b]
+            else:
+                out[row, LOG_RESPONSIBILITY], out[row, DISTANCE], out[row, LOG_JACOBIAN] = -math.inf, 0.0, 0.0
 
 
 def densities(
@@ -221,14 +205,11 @@ def densities(
     distance from it; and ln of the Jacobian of its flow. `choice` holds the components, or else uniform
     numbers with which to draw them by that chance. A point beyond all components gets -1.
     """
-    n, n_free = points.shape
-    given = choice is not None and choice.dtype.kind == "i"
-    labels = np.array(choice if given else np.full(0 if choice is None else n, -1), np.int64)
-    uniforms = np.zeros(0) if given or choice is None else choice.copy()
-    out = np.zeros((n, 4))
-    out[:, LOG_RESPONSIBILITY] = -math.inf
-    _fill_densities(mixture, periodic, np.ascontiguousarray(points), uniforms, labels, out, *_room(n_free))
-    return out, labels
+    (n, n_free), mode = points.shape, NONE if choice is None else GIVEN if choice.dtype.kind == "i" else DRAWN
+    choices, out = np.empty(0) if choice is None else choice.astype(float), np.empty((n, 4))
+    points = np.ascontiguousarray(points)
+    _fill_densities(mixture, periodic, points, mode, choices, out, _room(n_free), np.empty(n_free))
+    return out, choices.astype(np.int64)
 
 
 def log_density(mixture: Mixture, periodic: Indices, points: Matrix) -> Vector:
@@ -300,20 +281,18 @@ def _fill_highest(
     labels: Indices,
     out: Vector,
     work: Matrix,
-    near: Indices,
 ) -> None:
-    for first in range(0, len(points), BLOCK):
-        n = min(BLOCK, len(points) - first)
-        for b in range(n):
-            for i in range(points.shape[1]):
-                work[POINTS + i, b] = points[first + b, i]
+    """`out` comes filled with the floor."""
+    for first in range(0, len(points), LANES):
+        n = fill_lanes(points, first, work[POINTS:])
+        top, label = repeated(out[first]), repeated(-1.0)
         for k in range(heights.size):
-            for b in range(n):
-                work[MOST, b] = 2.0 * (heights[k] - out[first + b])
-            for m in range(_distances(parts, k, periodic, POINTS, n, work, near)):
-                row, value = first + near[m], heights[k] - 0.5 * work[SQUARED, m]
-                if value > out[row]:
-                    labels[row], out[row] = k, value
+            value = heights[k] - 0.5 * _distances(parts, k, periodic, work, POINTS, 2.0 * (heights[k] - top))
+            top, label = where(value > top, value, top), where(value > top, float(k), label)
+        store_lanes(work, TOP, top)
+        store_lanes(work, LABEL, label)
+        for b in range(n):
+            out[first + b], labels[first + b] = work[TOP, b], int(work[LABEL, b])
 
 
 def highest(
@@ -321,5 +300,5 @@ def highest(
 ) -> tuple[Indices, Vector]:
     """Return the highest Gaussian at each point, or -1 below `floor`, and ln of its height there."""
     labels, out = np.full(len(points), -1), np.full(len(points), floor)
-    _fill_highest(parts, heights, periodic, np.ascontiguousarray(points), labels, out, *_room(periodic.size))
+    _fill_highest(parts, heights, periodic, np.ascontiguousarray(points), labels, out, _room(periodic.size))
     return labels, out

@@ -5,8 +5,22 @@ import pytest
 from made_up_mixtures import PERIODIC, mixture
 from scipy import stats
 
-from niic.kernel import elementary, flow
-from niic.kernel.gaussians import LOG_DENSITY, LOG_RESPONSIBILITY, densities, draw, gaussians, highest
+from niic.compile import LANES
+from niic.compile.jit import compiled
+from niic.compile.lanes import load_lanes, store_lanes
+from niic.kernel import flow
+from niic.kernel.elementary import decay, ln
+from niic.kernel.gaussians import (
+    LOG_DENSITY,
+    LOG_RESPONSIBILITY,
+    TAIL_SHARE,
+    densities,
+    draw,
+    gaussians,
+    highest,
+    plain_mixture,
+)
+from niic.state import Matrix
 
 
 def share_in_a_box(of_draws, of_density):
@@ -45,15 +59,47 @@ def test_the_highest_gaussian_is_found_the_short_way_round():
     assert labels.tolist() == [0, -1] and values[0] == pytest.approx(-0.08)
 
 
-def test_the_loops_for_exp_and_ln_are_accurate():
-    x = np.append(np.geomspace(1e-9, 299, 500), 0.0)
-    falls, rises, beyond = x.copy(), np.exp(x), np.array([-400.0, np.inf])
-    with np.errstate(all="ignore"):
-        for function, values in (
-            (elementary.decays, falls),
-            (elementary.decays, beyond),
-            (elementary.logs, rises),
-        ):
-            function(values, values.size)
+@pytest.mark.parametrize("n_free", [1, 2, 5, 12])
+@pytest.mark.parametrize("n", [0, 1, LANES, 2 * LANES + 3])
+def test_each_point_has_the_density_that_scipy_gives(n_free, n):
+    rng = np.random.default_rng([n_free, n])
+    roots = np.triu(0.3 * rng.normal(size=(4, n_free, n_free)), 1) + np.eye(n_free)
+    means, weights = rng.normal(size=(4, n_free)), rng.dirichlet(np.ones(4))
+    means[3] += 1e3  # beyond the cut
+    points, labels = rng.normal(size=(n, n_free)), rng.integers(3, size=n)
+    terms = np.zeros((3, n))
+    for term, mean, root, weight in zip(terms, means, roots, weights):
+        core, tail = (
+            stats.multivariate_normal(mean, root.T @ root),
+            stats.multivariate_t(mean, root.T @ root, df=4),
+        )
+        term[:] = [weight * ((1 - TAIL_SHARE) * core.pdf(x) + TAIL_SHARE * tail.pdf(x)) for x in points]
+    made = plain_mixture(gaussians(means, roots), np.log(weights))
+    found, _ = densities(made, np.zeros(n_free, np.int64), points, labels)
+    assert np.exp(found[:, LOG_DENSITY]) == pytest.approx(terms.sum(axis=0), rel=1e-8, abs=0)
+    assert np.exp(found[:, LOG_RESPONSIBILITY]) == pytest.approx(
+        terms[labels, np.arange(n)] / terms.sum(axis=0)
+    )
+
+
+def test_a_point_beyond_every_component_leaves_its_neighbours_alone():
+    points = np.array([[0.1, 0.4, 0.9], [np.nan, 0.0, 0.0], [1e4, 0.0, 0.0], [np.inf, 0.0, 0.0]])
+    found, labels = densities(mixture(), PERIODIC, points, np.full(4, 0.5))
+    assert (found[0] == densities(mixture(), PERIODIC, points[:1], np.full(1, 0.5))[0]).all()
+    assert (found[1:, :2] == -np.inf).all() and (labels[1:] == -1).all()
+
+
+@compiled
+def decays_and_logs(falls: Matrix, rises: Matrix) -> None:
+    for row in range(len(falls)):
+        store_lanes(falls, row, decay(load_lanes(falls, row)))
+        store_lanes(rises, row, ln(load_lanes(rises, row)))
+
+
+def test_exp_and_ln_of_lanes_are_accurate():
+    x = np.append(0.0, np.geomspace(1e-9, 299, 32 * LANES - 1)).reshape(-1, LANES)
+    falls, rises, beyond = -x, np.exp(x), np.resize([-400.0, np.inf, np.nan], (1, LANES))
+    decays_and_logs(falls, rises)
+    decays_and_logs(beyond, np.ones((1, LANES)))
     assert falls == pytest.approx(np.exp(-x), rel=1e-10, abs=0) and not beyond.any()
     assert rises == pytest.approx(x, abs=1e-10)

@@ -115,6 +115,20 @@ def test_pivots_tell_a_steady_block_from_one_that_passes_it():
     assert np.mean(pivots.in_slots(found, in_order(points, BLOCKS))[:, 4] == points[:, 4]) > 0.98
 
 
+def test_the_likeliest_pair_of_block_and_pivot_is_matched_first():
+    rng, blocks = np.random.default_rng(4), np.arange(10).reshape(5, 2)
+    given = Pivots(blocks, np.array([0, 1]), rng.random((5, 2)), rng.uniform(0.01, 0.3, (5, 2)), 5)
+    points = rng.random((37, 10))
+    for point, order in zip(points, pivots.matches(given, points), strict=True):
+        offsets = point[blocks] - given.centres[:, None]
+        offsets -= given.periodic * np.rint(offsets)
+        likelihoods = stats.cauchy.pdf(offsets, scale=given.widths[:, None]).prod(axis=2)
+        for _ in blocks:
+            slot, block = np.unravel_index(likelihoods.argmax(), likelihoods.shape)
+            assert order[slot] == block
+            likelihoods[slot] = likelihoods[:, block] = 0
+
+
 def births_weights():
     """Add a third block to exact draws of the prior of two, whose integral is (2 pi)^1.5 over all orders."""
     rng, kept = np.random.default_rng(4), [0, 1, 2, 3, 6]

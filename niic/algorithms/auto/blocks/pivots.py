@@ -11,8 +11,10 @@ import numpy as np
 
 from niic.algorithms.auto import constants
 from niic.algorithms.auto.space import Space
+from niic.compile import LANES
 from niic.compile.abi import lasting
 from niic.compile.jit import compiled
+from niic.compile.lanes import fill_lanes, load_lanes, nearest_whole, repeated, store_lanes, where
 from niic.state import Indices, Matrix
 
 
@@ -25,41 +27,59 @@ class Pivots(NamedTuple):
     firm: int  # so many first slots each keep to one signal. The others roam, and are not told apart
 
 
-def _match(pivots: Pivots, point: Matrix, costs: Matrix, order: Indices) -> None:
-    """Pair blocks with pivots, the likeliest pair first, as if each member had Cauchy's distribution."""
-    n = len(order)
-    for block in range(n):
-        for slot in range(n):
-            costs[block, slot] = 1.0
+def _fill_costs(pivots: Pivots, points: Matrix, costs: Matrix) -> None:
+    """Find how badly each block suits each pivot, as if its members had Cauchy's distribution."""
+    n = len(pivots.blocks)
+    for pair in range(n * n):
+        store_lanes(costs, pair, repeated(1.0))
+    for slot in range(n):
         for i in range(pivots.periodic.size):
-            value = point[pivots.blocks[block, i]]
-            for slot in range(n):
-                offset, width = value - pivots.centres[slot, i], pivots.widths[slot, i]
-                offset -= np.floor(offset + 0.5) * pivots.periodic[i]
-                costs[block, slot] *= width + offset * offset / width
-        order[block] = -1
+            width = pivots.widths[slot, i]
+            for block in range(n):
+                offsets = load_lanes(points, pivots.blocks[block, i]) - pivots.centres[slot, i]
+                offsets = offsets - nearest_whole(offsets) if pivots.periodic[i] else offsets
+                factors = width + offsets * offsets * (1.0 / width)
+                store_lanes(costs, slot * n + block, load_lanes(costs, slot * n + block) * factors)
+
+
+def _pair_off(costs: Matrix, order: Matrix) -> None:
+    """Pair blocks with pivots, the likeliest pair first. NaN marks the pairs that are ruled out."""
+    n, last_slot, last_block = len(order), repeated(-1.0), repeated(-1.0)
+    for slot in range(n):
+        store_lanes(order, slot, repeated(-1.0))
     for _ in range(n):
-        least, chosen, place = math.inf, 0, 0
+        least, best_slot, best_block = repeated(math.inf), last_slot, last_block
         for slot in range(n):
-            for block in range(n if order[slot] < 0 else 0):
-                if costs[block, slot] >= 0.0 and not costs[block, slot] > least:
-                    least, chosen, place = costs[block, slot], block, slot
-        order[place] = chosen
+            for block in range(n):
+                cost = where(last_slot == float(slot), math.nan, load_lanes(costs, slot * n + block))
+                cost = where(last_block == float(block), math.nan, cost)
+                store_lanes(costs, slot * n + block, cost)
+                best_slot = where(cost <= least, float(slot), best_slot)
+                best_block = where(cost <= least, float(block), best_block)
+                least = where(cost <= least, cost, least)
+        last_slot, last_block = best_slot, best_block
         for slot in range(n):
-            costs[chosen, slot] = -1.0
+            store_lanes(order, slot, where(last_slot == float(slot), last_block, load_lanes(order, slot)))
 
 
 @compiled
-def _fill_matches(pivots: Pivots, points: Matrix, costs: Matrix, orders: Indices) -> None:
-    for row in range(len(points)):
-        _match(pivots, points[row], costs, orders[row])
+def _fill_matches(pivots: Pivots, points: Matrix, orders: Indices, work: Matrix) -> None:
+    n = len(pivots.blocks)
+    order, costs, columns = work[:n], work[n : n + n * n], work[n + n * n :]
+    for first in range(0, len(points), LANES):
+        count = fill_lanes(points, first, columns)
+        _fill_costs(pivots, columns, costs)
+        _pair_off(costs, order)
+        for lane in range(count):
+            for slot in range(n):
+                orders[first + lane, slot] = int(order[slot, lane])
 
 
 def matches(pivots: Pivots, points: Matrix) -> Indices:
     """Return, for each point, the block that belongs in each slot."""
     n = len(pivots.blocks)
-    orders = np.empty((len(points), n), np.int64)
-    _fill_matches(pivots, np.ascontiguousarray(points), np.empty((n, n)), orders)
+    orders, work = np.empty((len(points), n), np.int64), np.empty((n + n * n + points.shape[1], LANES))
+    _fill_matches(pivots, np.ascontiguousarray(points), orders, work)
     return orders
 
 
@@ -74,18 +94,16 @@ def in_slots(pivots: Pivots, points: Matrix) -> Matrix:
 
 
 @compiled
-def _fill_sorted(pivots: Pivots, points: Matrix, costs: Matrix, order: Indices, out: Matrix) -> None:
+def _fill_sorted(pivots: Pivots, points: Matrix, orders: Indices, out: Matrix) -> None:
     blocks = pivots.blocks
     for row in range(len(points)):
         point, total = points[row], 0.0
         for i in range(point.size):
             out[row, i] = point[i]
             total += point[i]
-        if pivots.firm:
-            _match(pivots, point, costs, order)
         possible = not math.isnan(total)
         for slot in range(len(blocks)):
-            possible &= slot >= pivots.firm or order[slot] == slot
+            possible &= slot >= pivots.firm or orders[row, slot] == slot
             rank = 0
             for other in range(len(blocks)):
                 rank += point[blocks[other, 0]] < point[blocks[slot, 0]]
@@ -97,8 +115,8 @@ def _fill_sorted(pivots: Pivots, points: Matrix, costs: Matrix, order: Indices, 
 
 def as_sorted(pivots: Pivots, points: Matrix) -> Matrix:
     """Sort the blocks of points given by slots. One that `in_slots` would not give starts with NaN."""
-    n, out = len(pivots.blocks), np.empty(points.shape)
-    _fill_sorted(pivots, np.ascontiguousarray(points), np.empty((n, n)), np.empty(n, np.int64), out)
+    points, out = np.ascontiguousarray(points), np.empty(points.shape)
+    _fill_sorted(pivots, points, matches(pivots, points if pivots.firm else points[:0]), out)
     return out
 
 
