@@ -2,6 +2,7 @@
 
 import json
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from counts import problem
 from scipy import special, stats
 
 import niic
+from niic.algorithms.auto.blocks import searching
 from niic.errors import InputError
 
 BUMPS = {"n": niic.Integer(0, 2), "x": niic.Vector((-10, 10), 2)}
@@ -151,3 +153,15 @@ def test_a_mistake_gets_one_message_before_the_run(changes, words):
 def test_a_run_without_a_count_has_no_given():
     with pytest.raises(InputError, match="no count"):
         niic.sample(lambda x: -x * x, {"x": (-5, 5)}, seed=5, max_calls=100).given(1)
+
+
+@pytest.mark.parametrize(
+    ("weight", "rise", "passes", "early"),
+    [(0.5, 50.0, 0.0, True), (0.5, 50.0, 0.1, False), (0.5, 0.0, 0.1, True), (1.0, 50.0, 0.1, True)],
+    ids=["before its round", "after its round", "with no new signal", "with no count"],
+)
+def test_the_first_pass_leaves_a_size_one_round_after_its_new_signal(weight, rise, passes, early):
+    peaks = SimpleNamespace(log_posterior=np.array([0.0, rise]), step=np.array([1, 5]), best=rise)
+    search = SimpleNamespace(height=rise, passes=np.full((1, 2), passes))
+    state = SimpleNamespace(block_search=search, blocks=None, peaks=peaks, draws=None)
+    assert searching.is_early(SimpleNamespace(weight=weight), state) == early
