@@ -154,19 +154,21 @@ import numpy as np
 FAULT = os.environ.get("FAULT", "")
 MINE = os.environ.get("FAULTY_RANK") == (os.environ.get("OMPI_COMM_WORLD_RANK") or os.environ.get("PMI_RANK"))
 AT = int(os.environ.get("FAULTY_CALL", 500))
-calls = 0
+seen = set()
 if MINE and FAULT == "load":
     raise OSError("the table of opacities is missing")
 
 
 def log_likelihood(theta, data):
-    global calls
-    calls += 1
+    # Only new points count, since the check of the workers repeats a few for as long as the clock says.
+    is_new = MINE and theta.tobytes() not in seen
+    if is_new:
+        seen.add(theta.tobytes())
     if MINE and FAULT == "delay" and random.random() < 0.003:
         time.sleep(random.uniform(0, 0.002))
     if MINE and FAULT == "reseed":
         np.random.seed(0)
-    if MINE and calls == AT:
+    if is_new and len(seen) == AT:
         if FAULT == "raise":
             raise ArithmeticError("the integrator diverged")
         if FAULT == "exit":
