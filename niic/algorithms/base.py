@@ -106,8 +106,8 @@ class PointTuner(Tuner, Protocol):
         """Those whose values it is waiting for."""
 
     @property
-    def factor_calls(self) -> int:
-        """Calls so far at points with `factor_only`, which `calls` leaves out."""
+    def budgeted_calls(self) -> int:
+        """Calls so far at points of that kind. Those with `factor_only` have a budget of their own."""
 
     @property
     def edition(self) -> int:

@@ -53,9 +53,10 @@ def _define(function: Any, result: VectorType, emit: Callable[..., Any]) -> None
         )
 
 
-for _name in ("add", "sub", "mul", "truediv"):
-    _emit = getattr(ir.IRBuilder, "f" + _name.removeprefix("true"))
-    _define(getattr(operator, _name), lanes, _emit)
+_define(operator.add, lanes, ir.IRBuilder.fadd)
+_define(operator.sub, lanes, ir.IRBuilder.fsub)
+_define(operator.mul, lanes, ir.IRBuilder.fmul)
+_define(operator.truediv, lanes, ir.IRBuilder.fdiv)
 for _function, _sign in ((operator.lt, "<"), (operator.le, "<="), (operator.gt, ">"), (operator.eq, "==")):
     _define(_function, flags, lambda builder, one, other, sign=_sign: builder.fcmp_ordered(sign, one, other))
 type_callable(abs)(lambda _: lambda values: lanes if values == lanes else None)

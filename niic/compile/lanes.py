@@ -26,6 +26,13 @@ def fill_lanes(points: Matrix, first: int, table: Matrix) -> int:
     return n
 
 
+@inline
+def offsets_from(centre: float, values: Lanes, periodic: int) -> Lanes:
+    """A periodic coordinate runs from 0 to 1, and its offsets go the shorter way round."""
+    offsets = values - centre
+    return offsets - nearest_whole(offsets) if periodic else offsets
+
+
 @primitive
 def load_lanes(table: Matrix, row: int) -> Lanes:
     """Return a row of a table that has `LANES` columns."""

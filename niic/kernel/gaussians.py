@@ -19,7 +19,7 @@ from niic.compile.lanes import (
     any_lane,
     fill_lanes,
     load_lanes,
-    nearest_whole,
+    offsets_from,
     repeated,
     store_lanes,
     where,
@@ -86,8 +86,7 @@ def _room(n_free: int) -> Matrix:
 
 @inline
 def _offsets(parts: Gaussians, k: int, i: int, periodic: Indices, work: Matrix, first: int) -> Lanes:
-    offsets = load_lanes(work, first + i) - parts.means[k, i]
-    return offsets - nearest_whole(offsets) if periodic[i] else offsets
+    return offsets_from(parts.means[k, i], load_lanes(work, first + i), periodic[i])
 
 
 @inline

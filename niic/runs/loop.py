@@ -120,8 +120,7 @@ class _Slices:
         self._cost = {False: seconds_per_call / team.size, True: LEG_SECONDS}
 
     def allowed(self, max_calls: int) -> int:
-        tuner = self._tuner
-        return max_calls - (tuner.factor_calls if tuner.points.factor_only else tuner.calls)
+        return max_calls - self._tuner.budgeted_calls
 
     def advance(self, seconds: float, allowed: int) -> int:
         points, team = self._tuner.points, self._team

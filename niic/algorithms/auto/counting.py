@@ -69,8 +69,9 @@ class Counting(Tuner):
         return sum(size.run.calls for size in self.sizes)
 
     @property
-    def factor_calls(self) -> int:
-        return sum(size.run.factor_calls for size in self.sizes)
+    def budgeted_calls(self) -> int:
+        on_factor = self.sizes[self.plan.current].run.on_factor
+        return sum(size.run.factor_calls for size in self.sizes) if on_factor else self.calls
 
     @property
     def edition(self) -> int:

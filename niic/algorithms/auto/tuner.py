@@ -54,23 +54,25 @@ class Auto(Tuner):
         self.history: dict[str, list[np.ndarray]] = {"rounds": []}
         self._factor_problem = self.problem._replace(search="normal", target_ess=FACTOR_ESS)
         self._step: ResumableStep | None = None
-        self._phase, self._on_factor = method.FIRST_CLIMBS, False
+        self._phase, self.on_factor = method.FIRST_CLIMBS, False
         self._known: dict[tuple[Any, bool], tuple[State, Any, Any]] = {}
 
     @property
     def points(self) -> Points:
         assert self._step
-        return Points(self._step.points, self._on_factor)
+        return Points(self._step.points, self.on_factor)
 
     @property
     def calls(self) -> int:
-        return self.stored.main.calls + self.stored.step_calls * (not self._on_factor)
+        return self.stored.main.calls + self.stored.step_calls * (not self.on_factor)
 
     @property
     def factor_calls(self) -> int:
-        return (
-            self.stored.factor.calls + self.stored.step_calls * self._on_factor if self.stored.factor else 0
-        )
+        return self.stored.factor.calls + self.stored.step_calls * self.on_factor if self.stored.factor else 0
+
+    @property
+    def budgeted_calls(self) -> int:
+        return self.factor_calls if self.on_factor else self.calls
 
     @property
     def edition(self) -> int:
@@ -102,7 +104,7 @@ class Auto(Tuner):
 
     @property
     def phase_name(self) -> str:
-        return "normalising" if self._on_factor else self._phase.name
+        return "normalising" if self.on_factor else self._phase.name
 
     def proceed(self) -> bool:
         while not self.is_waiting():
@@ -132,7 +134,7 @@ class Auto(Tuner):
         assert self._step
         kept, log_likelihoods = self.stored, values.rows[:, LOG_LIKELIHOOD]
         kept.step_calls += values.calls
-        if not self._on_factor:
+        if not self.on_factor:
             if math.isnan(log_likelihoods.max()):
                 nans = np.isnan(log_likelihoods)
                 kept.nan_at = kept.nan_at if kept.nan_calls else self._step.points[nans.argmax()].copy()
@@ -251,7 +253,7 @@ class Auto(Tuner):
             and (factor.calls < main.calls or not phase)
             and self._remembered(method.next_phase, self._factor_problem, factor)
         )
-        self._phase, self._on_factor = other or phase or method.WALK, bool(other)
+        self._phase, self.on_factor = other or phase or method.WALK, bool(other)
         return (self._factor_problem, factor) if other and factor else (self.problem, main) if phase else None
 
     def _close_step(self) -> None:
@@ -262,7 +264,7 @@ class Auto(Tuner):
             0,
             None,
         )
-        if self._on_factor:
+        if self.on_factor:
             kept.factor = state
             return
         kept.main = state

@@ -14,7 +14,7 @@ from niic.algorithms.auto.space import Space
 from niic.compile import LANES
 from niic.compile.abi import lasting
 from niic.compile.jit import compiled
-from niic.compile.lanes import fill_lanes, load_lanes, nearest_whole, repeated, store_lanes, where
+from niic.compile.lanes import fill_lanes, load_lanes, offsets_from, repeated, store_lanes, where
 from niic.state import Indices, Matrix
 
 
@@ -36,8 +36,8 @@ def _fill_costs(pivots: Pivots, points: Matrix, costs: Matrix) -> None:
         for i in range(pivots.periodic.size):
             width = pivots.widths[slot, i]
             for block in range(n):
-                offsets = load_lanes(points, pivots.blocks[block, i]) - pivots.centres[slot, i]
-                offsets = offsets - nearest_whole(offsets) if pivots.periodic[i] else offsets
+                members = load_lanes(points, pivots.blocks[block, i])
+                offsets = offsets_from(pivots.centres[slot, i], members, pivots.periodic[i])
                 factors = width + offsets * offsets * (1.0 / width)
                 store_lanes(costs, slot * n + block, load_lanes(costs, slot * n + block) * factors)
 
