@@ -44,11 +44,13 @@ class LinkedCode(NamedTuple):
     addresses: dict[str, int]
     refusal: str | None
     owner: object  # the code is unloaded with this
-    allocates: bool = False
+    imports: frozenset[str] = frozenset()
 
+
+type Lookup = Callable[[str], int | None]  # gives the address of a symbol of numba's runtime
 
 _lock = threading.RLock()
-_linked: dict[str, LinkedCode] = {}
+_linked: dict[tuple[str, Lookup], LinkedCode] = {}
 _serial = itertools.count()
 
 
@@ -83,7 +85,9 @@ def toolchain() -> str:
     return hashlib.sha256("".join(parts).encode() + b"".join(map(Path.read_bytes, sources))).hexdigest()
 
 
-def link(key: Fingerprint, build: Callable[[], ObjectCode]) -> LinkedCode:
+def link(
+    key: Fingerprint, build: Callable[[], ObjectCode], lookup: Lookup = llvm.address_of_symbol
+) -> LinkedCode:
     """Return the code cached under `key`, calling `build` if there is none.
 
     Under an incomplete key only a refusal is remembered. At worst that is slow, never wrong.
@@ -93,8 +97,8 @@ def link(key: Fingerprint, build: Callable[[], ObjectCode]) -> LinkedCode:
         return bool(code.refusal) or (key.complete and code.pinned is None)
 
     with _lock:
-        if key.digest in _linked:
-            return _linked[key.digest]
+        if (key.digest, lookup) in _linked:
+            return _linked[key.digest, lookup]
         path = folder() / hashlib.sha256((toolchain() + key.digest).encode()).hexdigest()
         code = _read(path)
         if code is None:
@@ -104,9 +108,9 @@ def link(key: Fingerprint, build: Callable[[], ObjectCode]) -> LinkedCode:
                     code = _built(build)
                     if reusable(code):
                         _write(path, code)
-        linked = LinkedCode({}, code.refusal, None) if code.refusal else load(code)
+        linked = LinkedCode({}, code.refusal, None) if code.refusal else _load(code, lookup)
         if reusable(code):
-            _linked[key.digest] = linked
+            _linked[key.digest, lookup] = linked
             if len(_linked) > MAX_LINKED:
                 del _linked[next(iter(_linked))]
         return linked
@@ -129,19 +133,24 @@ def _linker() -> Any:
     return llvm.create_lljit_compiler(target_machine(), use_jit_link=True, suppress_errors=True)
 
 
-def load(code: ObjectCode) -> LinkedCode:
-    """Link code into this process, without keeping it."""
+def assemble(text: str, exports: Sequence[str], imports: Sequence[str] = ()) -> LinkedCode:
+    """Link a little LLVM code into this process, without keeping it."""
+    image = target_machine().emit_object(llvm.parse_assembly(text))
+    return _load(ObjectCode(image, exports, imports), llvm.address_of_symbol)
+
+
+def _load(code: ObjectCode, lookup: Lookup) -> LinkedCode:
     builder = llvm.JITLibraryBuilder().add_object_img(code.image).add_current_process()
     if code.imports:
         _load_runtime(code.imports)
     for name in code.imports:
-        if address := llvm.address_of_symbol(name):
+        if address := lookup(name):
             builder.import_symbol(name, address)
     for name in code.exports:
         builder.export_symbol(name)
     loaded = builder.link(_linker(), f"niic{next(_serial)}")
-    allocates = any(name.startswith("NRT_MemInfo_alloc") for name in code.imports)
-    return LinkedCode({name: loaded[name] for name in code.exports}, None, (loaded, code.pinned), allocates)
+    addresses = {name: loaded[name] for name in code.exports}
+    return LinkedCode(addresses, None, (loaded, code.pinned), frozenset(code.imports))
 
 
 def _load_runtime(symbols: Sequence[str]) -> None:

@@ -8,14 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from niic.compile import Refusal, cache, fingerprint, public_numba, vectorise
+from niic.compile import Refusal, cache, fingerprint, live_arrays, public_numba, vectorise
 from niic.compile.abi import ADDRESS, pack
 
 
-def link(given: Callable[..., Any], arguments: tuple[Any, ...], width: int = 1) -> cache.LinkedCode:
+def link(
+    given: Callable[..., Any], arguments: tuple[Any, ...], width: int = 1, tracked: bool = False
+) -> cache.LinkedCode:
     """Return the builds of a function, for arguments of these shapes. The first argument is theta.
 
-    The function returns one number, or a tuple of `width` numbers.
+    The function returns one number, or a tuple of `width` numbers. If `tracked`, it uses the allocator of
+    `live_arrays`.
     """
     if os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0"):
         raise Refusal("NUMBA_DISABLE_JIT is set")
@@ -33,7 +36,8 @@ def link(given: Callable[..., Any], arguments: tuple[Any, ...], width: int = 1) 
         return model_compiler.compile_model(function, layout, words, width)
 
     try:
-        code = cache.link(fingerprint.fingerprint((given, layout, words, width, vectorise.variants())), build)
+        key = fingerprint.fingerprint((given, layout, words, width, vectorise.variants()))
+        code = cache.link(key, build, live_arrays.address_of) if tracked else cache.link(key, build)
     except RecursionError:
         raise Refusal("it reaches too many other functions") from None
     except Exception as error:  # from the linker, or from a numba whose internals have changed

@@ -169,8 +169,8 @@ def interpreted(source: UserFunction) -> Callback:
     return Callback(ctypes.cast(pointer, ctypes.c_void_p).value or 0, owner=pointer, raised=raised)
 
 
-def or_interpreted(built: Callback, source: UserFunction) -> Callback:
+def or_interpreted(built: Callback, source: UserFunction, tracked: bool) -> Callback:
     """Return a callback that leaves to the interpreter each point at which the machine code fails."""
     second = interpreted(source)
-    code = retry.either(built.address, second.address, source.n_parm)
+    code = retry.either(built.address, second.address, source.n_parm, tracked)
     return Callback(code.addresses["either"], built.data, (code, built, second), second.raised)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from niic import watchdog
-from niic.compile import BUILDS, Refusal, model_code
+from niic.compile import BUILDS, Refusal, live_arrays, model_code
 from niic.compile.fingerprint import LIBRARIES, undecorated
 from niic.errors import InputError, ModelError
 from niic.model import errors
@@ -341,14 +341,16 @@ def build(source: UserFunction, names: Sequence[str], draws: Draws) -> tuple[Rou
 def _compiled(
     source: UserFunction, names: Sequence[str], draws: Draws, mode: str
 ) -> tuple[Routine, Matrix, Vector]:
-    code = model_code.link(source.function, (np.empty(source.n_parm), *source.arguments), 1 + source.n_blobs)
+    arguments = (np.empty(source.n_parm), *source.arguments)
+    code = model_code.link(source.function, arguments, 1 + source.n_blobs, tracked=source.reject)
     fast, strict = (machine_code(source, code.addresses[name], code) for name in BUILDS)
     plain = source.without_decorators()
     if source.reject:
-        if code.allocates and any(strict(theta) is None for theta in itertools.islice(draws(), POINTS)):
-            raise Refusal("it often raises, and compiled code then never frees its arrays")
+        failures = (strict(theta) is None for theta in itertools.islice(draws(), POINTS))
+        if live_arrays.leaks(code) and any(failures):
+            raise Refusal("it often raises, and compiled code then never frees its lists and strings")
         # Only the interpreter can tell an exception from a limit of machine code, such as 64 bits.
-        fast, strict = (or_interpreted(build, plain) for build in (fast, strict))
+        fast, strict = (or_interpreted(build, plain, live_arrays.tracks(code)) for build in (fast, strict))
     routine = Routine(source.name, names, "compiled", fast if mode == "fast" else strict, plain, strict)
     try:
         tried, values = routine.survey(draws, strict)

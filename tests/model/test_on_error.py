@@ -1,8 +1,10 @@
 """On_error: reject treats an exception in the likelihood exactly as NaN."""
 
+import concurrent.futures
 import functools
 import math
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -53,8 +55,37 @@ def test_what_only_machine_code_fails_at_is_not_rejected():
     assert model.kind == "compiled" and model.log_likelihood.value(np.array([19.0005])) == 19.0
 
 
-def test_code_that_would_leak_arrays_at_each_exception_is_not_compiled():
-    model = from_functions(lambda theta: np.sin(np.arange(theta[1] + 11))[int(theta[0])], BOX, reject=True)
+def factorising(theta):
+    """Raises inside LAPACK's wrapper, while arrays are alive both there and here."""
+    for _ in range(100):  # more arrays come and go than there are slots for
+        theta = np.sort(theta)
+    covariance = np.eye(100) * (9.99 - theta[1])
+    return np.linalg.cholesky(covariance)[0, 0] + covariance[1, 1]
+
+
+def test_compiled_code_that_raises_leaves_no_arrays_behind():
+    model = from_functions(factorising, BOX, reject=True)
+    target, points = (
+        model.target(model.priors.standard()),
+        Points(np.tile([[0.5, 0.9999], [0.5, 0.5]], (50, 1))),
+    )
+    tracemalloc.start()  # numba takes its memory from Python
+    try:
+        with concurrent.futures.ThreadPoolExecutor(3) as threads:
+            found = list(threads.map(lambda _: values_at(target, points).rows[:, LOG_LIKELIHOOD], range(3)))
+        left, most = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert model.kind == "compiled" and left < 100 * 100 * 8 < most
+    np.testing.assert_allclose(found, np.tile([math.nan, math.sqrt(9.99) + 9.99], (3, 50)))
+
+
+def test_code_that_would_often_leak_a_list_is_not_compiled():
+    def listing(theta):
+        values = [k * theta[1] for k in range(int(theta[1]) + 11)]
+        return values[int(theta[0]) + 10]
+
+    model = from_functions(listing, BOX, reject=True)
     assert model.kind == "python" and "often raises" in model.notes[0]
 
 
