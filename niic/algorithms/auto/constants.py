@@ -8,6 +8,7 @@ EVIDENCE_ERROR = 0.03  # the scatter of ln Z; 2,000 independent draws give about
 UNSEEN = 0.01  # bound on the share of the posterior not found; 2,000 draws weigh a mode only as well as this
 QUICK_UNSEEN = 0.07  # six witnesses of a single peak: the fewest that exclude its twin with 95% confidence
 SIGNAL_WITNESSES = 9  # of the best signal; one as easy to find is then missed 1 time in 256
+ALIAS_WITNESSES = 14  # likewise along a rough coordinate, for a lower alias that is half as easy to find
 NEW_MASS = 0.001  # share of the posterior that makes a peak worth a look; well below what the draws resolve
 FRINGE_WEIGHT = 10.0  # a draw with this importance weight, over the mean, is where the mixture is thin
 FAR_WEIGHT, FAR_SHARE = 30.0, 0.005  # with this one it is nearly absent, and about one walker may be there

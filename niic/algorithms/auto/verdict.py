@@ -43,7 +43,7 @@ def unseen_peaks(problem: Problem, state: State) -> Unseen:
             [scans.witnesses(problem.space, state.rough, k, peaks, state.landings) for k in rows]
         )
         stakes = np.array([shares * _above_background(problem, state, k) for k in rows])
-        short = counts[:, peaks.log_posterior.argmax()] < constants.SIGNAL_WITNESSES
+        short = counts[:, peaks.log_posterior.argmax()] < constants.ALIAS_WITNESSES
     elif state.block_search:
         return Unseen(np.zeros((0, shares.size)), np.zeros(0, bool), 0.0)
     else:
